@@ -1,0 +1,39 @@
+//! Backstitch rebuilds the history of big dbt tables in date chunks.
+//!
+//! The command line is the public interface; this library exists for the binary and its tests.
+//! Imports point down this list, never up:
+//!
+//! | module | job |
+//! | --- | --- |
+//! | [`cli`] | arguments, and one short file a command: load, decide, execute, report |
+//! | [`ui`] | the only printer: text, JSON, Markdown, progress, prompts |
+//! | [`generate`] | `vendor` and `new`: templates in, a list of file changes out |
+//! | [`backfill`] | chunks and steps, the runner, the ledger and the swap |
+//! | [`review`] | `snapshot`, `plan`, `audit` and `apply` |
+//! | [`render`] | dbt's Jinja on minijinja, and the fallback to dbt |
+//! | [`warehouse`] | one small connection trait, and the dialects |
+//! | [`project`] | `dbt_project.yml`, profiles, the manifest, calling dbt |
+//! | [`window`], [`sql`] | dates and windows; names, relations and literals |
+//! | [`error`], [`log`], [`hash`] | the one error type; where lower layers send remarks; checksums |
+#![doc(hidden)]
+
+pub mod backfill;
+pub mod cli;
+pub mod error;
+pub mod generate;
+pub mod hash;
+pub mod log;
+pub mod project;
+pub mod render;
+pub mod review;
+pub mod sql;
+pub mod ui;
+pub mod warehouse;
+pub mod window;
+
+/// Property tests give the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(2013), failure_persistence: None, ..Config::default() }
+}

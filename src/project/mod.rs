@@ -1,0 +1,143 @@
+//! The user's dbt project: its settings, its target and its manifest.
+
+pub mod dbt;
+pub mod file;
+pub mod manifest;
+mod parse;
+pub mod profile;
+pub mod settings;
+pub mod yaml;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use self::file::ProjectFile;
+pub use self::manifest::{Manifest, Node};
+pub use self::profile::Target;
+pub use self::settings::Env;
+use self::settings::Settings;
+pub use self::yaml::Yaml;
+use crate::error::{Error, Result};
+use crate::log::Log;
+use crate::window::Zone;
+
+/// Vars by name.
+pub type Vars = yaml::Map;
+
+/// The flags that say which project is meant, and the surroundings that dbt would consult.
+#[derive(Clone, Default)]
+pub struct Options {
+    pub project_dir: Option<PathBuf>,
+    pub profiles_dir: Option<PathBuf>,
+    pub profile: Option<String>,
+    pub target: Option<String>,
+    pub vars: Option<String>,
+    pub dbt: Option<PathBuf>,
+    pub cwd: PathBuf,
+    pub env: Env,
+}
+
+impl Options {
+    fn cli_vars(&self) -> Result<Vars> {
+        match Yaml::parse("--vars", self.vars.as_deref().unwrap_or("{}"))? {
+            Yaml::Map(vars) => Ok(vars),
+            _ => Err(Error::failed("--vars must be a YAML mapping")
+                .hint("write it as --vars '{name: value}'")),
+        }
+    }
+
+    /// `dbt_project.yml` alone, for commands that need no profile and no dbt.
+    pub fn project_file(&self) -> Result<ProjectFile> {
+        let root = ProjectFile::find(self.project_dir.as_deref(), &self.cwd, &self.env)?;
+        ProjectFile::load(&root, &Settings::new(&self.env, &self.cli_vars()?))
+    }
+}
+
+pub struct Project {
+    pub file: ProjectFile,
+    pub packages: Vec<ProjectFile>,
+    pub target: Target,
+    pub cli_vars: Vars,
+    pub dbt: dbt::Dbt,
+    pub cwd: PathBuf,
+    pub env: Env,
+    pub manifest: Manifest,
+    /// A checksum of all that `dbt parse` reads, for caches on this machine.
+    pub fingerprint: String,
+    pub log: Arc<dyn Log>,
+}
+
+impl Project {
+    /// Reads the project, running `dbt parse` if the manifest is stale.
+    pub fn load(options: &Options, log: Arc<dyn Log>) -> Result<Self> {
+        log.hide(profile::env_secrets(&options.env));
+        let cli_vars = options.cli_vars()?;
+        let settings = Settings::new(&options.env, &cli_vars);
+        let file = options.project_file()?;
+        let target = Target::load(&file, options, &settings)?;
+        log.hide(target.secrets(&options.env));
+        let mut project = Project {
+            packages: file.packages(&settings)?,
+            dbt: dbt::Dbt::find(options)?,
+            cwd: options.cwd.clone(),
+            env: options.env.clone(),
+            manifest: Manifest::default(),
+            fingerprint: String::new(),
+            file,
+            target,
+            cli_vars,
+            log,
+        };
+        (project.manifest, project.fingerprint) = parse::manifest(&project)?;
+        Ok(project)
+    }
+
+    /// `target/backstitch/`
+    pub fn work_dir(&self) -> PathBuf {
+        self.file.work_dir(&self.env)
+    }
+
+    /// The var that a node of `package` sees, as written: a string may still hold Jinja.
+    pub fn var(&self, package: &str, name: &str) -> Option<&Yaml> {
+        let own = self.packages.iter().find(|file| file.name == package);
+        let scopes = [&self.file].into_iter().chain(own).flat_map(|file| {
+            let vars = file.yaml.get("vars");
+            [vars.get(package), vars]
+        });
+        [&self.cli_vars]
+            .into_iter()
+            .chain(scopes.filter_map(Yaml::as_map))
+            .find_map(|vars| vars.get(name))
+    }
+
+    /// A var as text, with any `env_var` call in it rendered.
+    pub fn var_text(&self, package: &str, name: &str) -> Result<Option<String>> {
+        let settings = Settings::new(&self.env, &self.cli_vars);
+        Ok(settings
+            .render(self.var(package, name).unwrap_or(&Yaml::Null), &format!("the var {name}"))?
+            .text())
+    }
+
+    /// The zone whose midnights cut this model's days.
+    pub fn zone(&self, model: &Node) -> Result<Zone> {
+        let name = match model.setting("meta")["append_diff"]["timezone"].as_str() {
+            Some(name) => Some(name.to_owned()),
+            None => self.var_text(&model.package_name, "append_diff_timezone")?,
+        };
+        name.map_or(Ok(Zone::utc()), |name| name.parse())
+    }
+}
+
+/// A setting that dbt takes from the environment, under its new name or its old one.
+fn dbt_setting<'a>(env: &'a Env, name: &str) -> Option<&'a str> {
+    let set = |prefix| env.get(&format!("{prefix}{name}")).filter(|value| !value.is_empty());
+    set("DBT_ENGINE_").or(set("DBT_")).map(String::as_str)
+}
+
+/// A user's text file, which dbt too reads as UTF-8.
+pub fn read_text(path: &Path) -> Result<String> {
+    let text = String::from_utf8(fs_err::read(path)?).map_err(|_| {
+        Error::failed(format!("{} is not UTF-8", path.display())).hint("save it as UTF-8")
+    })?;
+    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+}

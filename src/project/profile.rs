@@ -1,0 +1,175 @@
+//! `profiles.yml`: the chosen target, rendered, and its secrets.
+
+use std::path::{Path, PathBuf};
+
+use super::file::ProjectFile;
+use super::settings::{Env, Settings};
+use super::yaml::Yaml;
+use super::{Options, dbt_setting, read_text};
+use crate::error::{Error, Result};
+
+const NAME: &str = "profiles.yml";
+
+/// One output of a profile. It has no `Debug`, so that it cannot be logged by accident.
+#[derive(Clone)]
+pub struct Target {
+    pub profiles_dir: PathBuf,
+    pub profile: String,
+    pub name: String,
+    /// The adapter's `type`, such as `postgres`.
+    pub adapter: String,
+    /// Every key of the output, rendered.
+    pub config: Yaml,
+}
+
+impl Target {
+    pub fn load(project: &ProjectFile, options: &Options, settings: &Settings) -> Result<Self> {
+        let Options { env, .. } = options;
+        let profiles_dir = find_dir(project, options)?;
+        let path = profiles_dir.join(NAME);
+        let profiles = Yaml::parse(NAME, &read_text(&path)?)?;
+        let asked = |flag: &Option<String>, name| {
+            flag.clone().or(dbt_setting(env, name).map(str::to_owned))
+        };
+
+        let profile = asked(&options.profile, "PROFILE")
+            .or(project.yaml.get("profile").text())
+            .ok_or_else(|| {
+                Error::failed("dbt_project.yml names no `profile`")
+                    .hint("add one there, or pass --profile")
+            })?;
+        let entry = choose(
+            &profiles,
+            &profile,
+            &format!("{} has no profile", path.display()),
+            "--profile",
+        )?;
+        let name = match asked(&options.target, "TARGET") {
+            Some(name) => name,
+            None => settings
+                .render(entry.get("target"), &format!("{NAME}: {profile}.target"))?
+                .text()
+                .unwrap_or("default".into()),
+        };
+        let output = choose(
+            entry.get("outputs"),
+            &name,
+            &format!("the profile `{profile}` has no target"),
+            "--target",
+        )?;
+        let place = format!("{NAME}: {profile}.outputs.{name}");
+        let config = settings.render(output, &place)?;
+        let adapter = config.get("type").text();
+        let adapter = adapter.ok_or_else(|| {
+            Error::failed(format!("{place} has no `type`"))
+                .hint("add one, such as `type: postgres`")
+        })?;
+        Ok(Target { profiles_dir, profile, name, adapter, config })
+    }
+
+    /// The first of `keys` that is set, as text. dbt has two spellings for some.
+    pub fn text(&self, keys: &[&str]) -> Option<String> {
+        keys.iter().find_map(|key| self.config.get(key).text())
+    }
+
+    /// Treasure Data takes its API key as the user name.
+    pub fn is_treasure_data(&self) -> bool {
+        let is_key = |user: String| {
+            user.split_once('/')
+                .is_some_and(|(id, key)| id.parse::<u64>().is_ok() && key.len() >= 20)
+        };
+        self.text(&["host"]).is_some_and(|host| host.contains("treasuredata"))
+            || (matches!(self.adapter.as_str(), "trino" | "presto")
+                && (matches!(
+                    self.text(&["database", "catalog"]).as_deref(),
+                    Some("td" | "td-presto")
+                ) || self.text(&["user"]).is_some_and(is_key)))
+    }
+
+    /// Text that must never be shown or stored.
+    pub fn secrets(&self, env: &Env) -> Vec<String> {
+        let mut secrets = env_secrets(env);
+        collect_secrets(&self.config, false, &mut secrets);
+        if self.is_treasure_data() {
+            secrets.extend(self.text(&["user"]));
+        }
+        secrets
+    }
+}
+
+pub fn env_secrets(env: &Env) -> Vec<String> {
+    let is_secret = |name: &str| name.starts_with("DBT_ENV_SECRET") || name == "PGPASSWORD";
+    env.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.clone()).collect()
+}
+
+fn collect_secrets(value: &Yaml, is_secret: bool, secrets: &mut Vec<String>) {
+    const WORDS: [&str; 7] =
+        ["pass", "token", "secret", "private_key", "api_key", "access_key", "key_id"];
+    match value {
+        Yaml::Map(map) => {
+            for (key, value) in map {
+                let key = key.to_lowercase();
+                let hidden = (is_secret && value.text().is_some())
+                    || key == "http_headers"
+                    || WORDS.iter().any(|word| key.contains(word));
+                collect_secrets(value, hidden, secrets);
+            }
+        }
+        // DuckDB's `secrets` is a list of maps, whose own keys say which values to hide.
+        Yaml::List(items) => items.iter().for_each(|item| collect_secrets(item, false, secrets)),
+        Yaml::Text(_) | Yaml::Int(_) if is_secret => secrets.extend(value.text()),
+        Yaml::Text(text) => secrets.extend(secrets_in_address(text)),
+        _ => {}
+    }
+}
+
+/// Passwords inside `scheme://user:password@host`, `md:db?motherduck_token=…` or `host=… password=…`.
+fn secrets_in_address(text: &str) -> Vec<String> {
+    let login =
+        text.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@')?.0.split_once(':'));
+    let pairs = text.split(['?', '&', ' ', ';']).filter_map(|pair| pair.split_once('='));
+    let named = pairs.filter(|(key, _)| key.contains("password") || key.contains("token"));
+    login.into_iter().chain(named).map(|(_, secret)| secret.to_owned()).collect()
+}
+
+fn find_dir(project: &ProjectFile, options: &Options) -> Result<PathBuf> {
+    let Options { cwd, env, .. } = options;
+    let places =
+        match options.profiles_dir.as_deref().or(dbt_setting(env, "PROFILES_DIR").map(Path::new)) {
+            Some(dir) => vec![cwd.join(dir)],
+            None => {
+                let home = env
+                    .get("HOME")
+                    .or(env.get("USERPROFILE"))
+                    .map(|home| Path::new(home).join(".dbt"));
+                let mut places: Vec<_> = [cwd.clone()].into_iter().chain(home).collect();
+                // dbt would give up here; a project's own file is the only thing that can be meant.
+                places.extend(Some(project.root.clone()).filter(|root| root != cwd));
+                places
+            }
+        };
+    places.iter().find(|dir| dir.join(NAME).is_file()).cloned().ok_or_else(|| {
+        let places: Vec<_> = places.iter().map(|dir| dir.display().to_string()).collect();
+        Error::failed(format!("no {NAME} in {}", places.join(" or ")))
+            .hint("pass --profiles-dir, or write one with `dbt init`")
+    })
+}
+
+fn choose<'a>(among: &'a Yaml, name: &str, lacks: &str, flag: &str) -> Result<&'a Yaml> {
+    let known = || {
+        among
+            .as_map()
+            .into_iter()
+            .flat_map(|map| map.keys())
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+    };
+    Some(among.get(name)).filter(|found| found.as_map().is_some()).ok_or_else(|| {
+        Error::failed(format!("{lacks} `{name}`")).hint(match known()[..] {
+            [] => format!("add it to {NAME}"),
+            ref known => {
+                format!("add it to {NAME}, or pass {flag} with one of: {}", known.join(", "))
+            }
+        })
+    })
+}

@@ -1,0 +1,89 @@
+//! The one small trait that every way of reaching an engine implements.
+
+use std::sync::Arc;
+
+use crate::error::Error;
+
+/// One session. The engine is in autocommit mode; a caller that wants a transaction sends `begin`.
+pub trait Connection: Send {
+    /// Runs a statement, and returns how many rows it wrote if the engine says.
+    /// On engines with transactions, `sql` may be several statements; the count is the last one's.
+    fn execute(&mut self, sql: &str) -> SqlResult<Option<u64>>;
+
+    /// Runs one statement that gives few rows.
+    fn query(&mut self, sql: &str) -> SqlResult<Rows>;
+
+    /// Something that another thread can call to cancel whatever this session is running.
+    fn canceller(&self) -> Canceller;
+
+    /// Whether the session is known to be over, so that the caller must open another.
+    fn is_closed(&self) -> bool;
+}
+
+pub type Canceller = Arc<dyn Fn() + Send + Sync>;
+pub type SqlResult<T> = Result<T, SqlError>;
+
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Column {
+    pub name: String,
+    /// As the engine spells it.
+    pub data_type: String,
+}
+
+/// Values are text: `true` and `false`, ISO dates, and numbers as the engine prints them.
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Rows {
+    pub columns: Vec<Column>,
+    pub rows: Vec<Vec<Option<String>>>,
+}
+
+impl Rows {
+    /// The first value of the first row, unless it is NULL.
+    pub fn scalar(&self) -> Option<&str> {
+        self.rows.first()?.first()?.as_deref()
+    }
+
+    /// The rows with NULL as empty text.
+    pub fn texts(self) -> impl Iterator<Item = Vec<String>> {
+        self.rows.into_iter().map(|row| row.into_iter().map(Option::unwrap_or_default).collect())
+    }
+}
+
+/// What a caller can do about a failed statement.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    /// It passed a limit of memory, time or disk, and wrote nothing. Less at a time may work.
+    TooBig,
+    /// It wrote nothing, and may work later: a full queue, a deadlock, a commit conflict.
+    Passing,
+    /// It gave up waiting for a lock.
+    Locked,
+    /// The connection or the reply was lost. It may or may not have committed: look, never resend.
+    Lost,
+    /// The canceller stopped it.
+    Cancelled,
+    /// The SQL, the data or a permission is at fault, so trying again is useless.
+    User,
+}
+
+#[derive(Debug, Clone)]
+pub struct SqlError {
+    pub fault: Fault,
+    /// The engine's own words.
+    pub message: String,
+}
+
+impl SqlError {
+    pub fn new(fault: Fault, message: impl Into<String>) -> Self {
+        SqlError { fault, message: message.into() }
+    }
+}
+
+impl From<SqlError> for Error {
+    fn from(error: SqlError) -> Self {
+        match error.fault {
+            Fault::Cancelled => Error::interrupted(),
+            _ => Error::failed(error.message),
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Tests of the whole program. Those that need dbt or an engine say so when they are skipped.
+#![allow(clippy::unwrap_used)]
+
+mod backfill;
+mod generate;
+mod project;
+mod render;
+mod review;
+mod support;
+mod warehouse;
