@@ -1,6 +1,7 @@
 //! Names, relations and literals, and just enough reading of SQL to find them in it.
 
 pub mod scan;
+pub mod time;
 
 use std::fmt;
 
