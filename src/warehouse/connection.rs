@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::Error;
+use crate::log::Log;
 
 /// One session. The engine is in autocommit mode; a caller that wants a transaction sends `begin`.
 pub trait Connection: Send {
@@ -18,6 +19,10 @@ pub trait Connection: Send {
 
     /// Whether the session is known to be over, so that the caller must open another.
     fn is_closed(&self) -> bool;
+
+    /// Labels this session's statements, where the engine lists them by label: Trino's source
+    /// becomes `backstitch <tag>`.
+    fn tag(&mut self, _tag: &str) {}
 }
 
 pub type Canceller = Arc<dyn Fn() + Send + Sync>;
@@ -85,5 +90,45 @@ impl From<SqlError> for Error {
             Fault::Cancelled => Error::interrupted(),
             _ => Error::failed(error.message),
         }
+    }
+}
+
+/// A session whose statements and faults go to the debug log.
+pub(super) struct Logged {
+    pub session: Box<dyn Connection>,
+    pub log: Arc<dyn Log>,
+}
+
+impl Logged {
+    fn run<T>(
+        &mut self,
+        sql: &str,
+        call: impl FnOnce(&mut dyn Connection) -> SqlResult<T>,
+    ) -> SqlResult<T> {
+        self.log.debug(sql);
+        call(self.session.as_mut())
+            .inspect_err(|error| self.log.debug(&format!("{:?}: {}", error.fault, error.message)))
+    }
+}
+
+impl Connection for Logged {
+    fn execute(&mut self, sql: &str) -> SqlResult<Option<u64>> {
+        self.run(sql, |session| session.execute(sql))
+    }
+
+    fn query(&mut self, sql: &str) -> SqlResult<Rows> {
+        self.run(sql, |session| session.query(sql))
+    }
+
+    fn canceller(&self) -> Canceller {
+        self.session.canceller()
+    }
+
+    fn is_closed(&self) -> bool {
+        self.session.is_closed()
+    }
+
+    fn tag(&mut self, tag: &str) {
+        self.session.tag(tag);
     }
 }

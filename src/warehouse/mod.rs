@@ -1,11 +1,21 @@
 //! Reaching the engine that a profile names.
 
+mod bridge;
 mod connection;
 pub mod dialect;
+pub mod diff;
+mod postgres;
+mod tls;
+mod trino;
 
+use std::cell::Cell;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use self::bridge::Bridge;
+use self::connection::Logged;
 pub use self::connection::{Canceller, Column, Connection, Fault, Rows, SqlError, SqlResult};
 pub use self::dialect::{Dialect, RelationKind};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::project::Project;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,11 +37,26 @@ pub enum Access {
 /// The source of sessions. Making one is free: nothing is started or dialled before `connect`.
 pub struct Warehouse<'p> {
     project: &'p Project,
+    access: Access,
+    bridge: Mutex<Option<Arc<Bridge>>>,
+    trino: Mutex<Option<trino::Server>>,
+    /// Held while a DuckDB file is lent, so that other threads wait for it to come back.
+    loan: Mutex<()>,
+}
+
+thread_local! {
+    static IS_LENDING: Cell<bool> = const { Cell::new(false) };
 }
 
 impl<'p> Warehouse<'p> {
-    pub fn new(project: &'p Project, _access: Access) -> Self {
-        Warehouse { project }
+    pub fn new(project: &'p Project, access: Access) -> Self {
+        Warehouse {
+            project,
+            access,
+            bridge: Mutex::default(),
+            trino: Mutex::default(),
+            loan: Mutex::default(),
+        }
     }
 
     pub fn engine(&self) -> Engine {
@@ -44,16 +69,55 @@ impl<'p> Warehouse<'p> {
     }
 
     pub fn dialect(&self) -> &'static dyn Dialect {
-        todo!()
+        dialect::of_adapter(&self.project.target.adapter)
     }
 
     pub fn connect(&self) -> Result<Box<dyn Connection>> {
-        Err(Error::failed("no connections yet"))
+        let project = self.project;
+        let session: Box<dyn Connection> = match self.engine() {
+            Engine::Postgres if postgres::speaks_login(project) => {
+                Box::new(postgres::Session::open(project, self.access)?)
+            }
+            Engine::Trino if trino::speaks_login(&project.target) => {
+                let mut known = locked(&self.trino);
+                let server = known.take().map_or_else(|| trino::Server::reach(project), Ok)?;
+                Box::new(known.insert(server).session())
+            }
+            _ => Box::new(self.bridge_session()?),
+        };
+        Ok(Box::new(Logged { session, log: project.log.clone() }))
+    }
+
+    fn bridge_session(&self) -> Result<bridge::Session> {
+        let _loan = self.wait_for_loan();
+        let mut running = locked(&self.bridge);
+        let alive = running.take().filter(|bridge| bridge.is_alive());
+        let bridge = alive.map_or_else(|| Bridge::start(self.project, self.access), Ok)?;
+        running.insert(bridge).session()
     }
 
     /// Runs `call`, which starts dbt. One process at a time can open a DuckDB file, so there every
     /// session is closed first; none may be running a statement.
     pub fn lend<T>(&self, call: impl FnOnce() -> T) -> T {
-        call()
+        if self.engine() != Engine::DuckDb {
+            return call();
+        }
+        let _loan = self.wait_for_loan();
+        if let Some(bridge) = locked(&self.bridge).take() {
+            bridge.stop();
+        }
+        let was_lending = IS_LENDING.replace(true);
+        let result = call();
+        IS_LENDING.set(was_lending);
+        result
     }
+
+    fn wait_for_loan(&self) -> Option<MutexGuard<'_, ()>> {
+        (!IS_LENDING.get()).then(|| locked(&self.loan))
+    }
+}
+
+/// No lock here guards anything that a panic could leave half changed.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

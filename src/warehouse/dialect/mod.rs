@@ -1,7 +1,22 @@
 //! What differs between engines. Portable SQL is the default; a dialect overrides where that fails.
 
-use super::{Column, Connection, SqlResult};
-use crate::sql::Relation;
+mod duckdb;
+mod portable;
+mod postgres;
+mod trino;
+
+use super::{Column, Connection, Rows, SqlResult};
+use crate::sql::{self, Relation, literal, subquery};
+
+pub fn of_adapter(adapter: &str) -> &'static dyn Dialect {
+    match adapter {
+        "duckdb" => &duckdb::DuckDb,
+        "postgres" => &postgres::Postgres,
+        "trino" | "presto" => &trino::Trino,
+        "bigquery" => &portable::BigQuery,
+        _ => &portable::Portable,
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -11,37 +26,189 @@ pub enum RelationKind {
     MaterializedView,
 }
 
+impl RelationKind {
+    /// The word after `drop` or `alter`.
+    pub fn keyword(self) -> &'static str {
+        match self {
+            RelationKind::Table => "table",
+            RelationKind::View => "view",
+            RelationKind::MaterializedView => "materialized view",
+        }
+    }
+}
+
+/// No look-up fails for want of a schema or a table, so each is safe inside a transaction.
 pub trait Dialect: Send + Sync {
     /// The engine's name, for people.
     fn name(&self) -> &'static str;
 
     /// Whether several statements, DDL included, can commit as one.
-    fn has_transactions(&self) -> bool;
+    fn has_transactions(&self) -> bool {
+        false
+    }
 
     /// The name that the catalog holds for a table created as `name`: cut short, or folded.
-    fn stored_name(&self, name: &str) -> String;
+    fn stored_name(&self, name: &str) -> String {
+        name.to_owned()
+    }
+
+    /// What two names have in common if the engine takes them for the same.
+    fn name_key(&self, name: &str) -> String {
+        name.to_lowercase()
+    }
+
+    /// A column's name as an identifier.
+    fn quote(&self, name: &str) -> String {
+        sql::quote(name)
+    }
+
+    /// A database's, schema's or table's name as an identifier.
+    fn quote_part(&self, name: &str) -> String {
+        self.quote(name)
+    }
+
+    fn relation_sql(&self, relation: &Relation) -> String {
+        relation.parts().map(|part| self.quote_part(part)).collect::<Vec<_>>().join(".")
+    }
+
+    /// The schema of `beside`, for `create schema` and `drop schema`.
+    fn schema_sql(&self, beside: &Relation) -> String {
+        format!("{}{}", database_prefix(self, beside), self.quote_part(&beside.schema))
+    }
+
+    /// `value`, which is of `data_type`, as text.
+    fn as_text(&self, value: &str, _data_type: &str) -> String {
+        format!("cast({value} as varchar)")
+    }
+
+    /// `value`, which is a number, as a 64-bit float.
+    fn as_float(&self, value: &str) -> String {
+        format!("cast({value} as double)")
+    }
+
+    /// Whether values of this type can be sorted and grouped as they are.
+    fn can_group(&self, data_type: &str) -> bool {
+        let data_type = data_type.to_lowercase();
+        !["json", "array", "map", "row", "struct"].iter().any(|kind| data_type.starts_with(kind))
+    }
+
+    /// A float, in a form that `partition by` takes.
+    fn float_key(&self, value: &str) -> String {
+        value.to_owned()
+    }
+
+    /// A query for the name and the `information_schema` type of each relation in the schema of
+    /// `beside`, or of the one called `name`.
+    fn relations_sql(&self, beside: &Relation, name: Option<&str>) -> String {
+        format!(
+            "select table_name, table_type from {}information_schema.tables where {}",
+            database_prefix(self, beside),
+            self.catalog_filter(beside, name)
+        )
+    }
+
+    /// The condition that picks a schema, or one table in it, from `information_schema`.
+    fn catalog_filter(&self, beside: &Relation, name: Option<&str>) -> String {
+        let is = |column, name| format!("lower({column}) = lower({})", literal(name));
+        let table = name.map(|name| format!(" and {}", is("table_name", name)));
+        is("table_schema", &beside.schema) + &table.unwrap_or_default()
+    }
+
+    /// A query for the name and type of each column, in order.
+    fn columns_sql(&self, relation: &Relation) -> String {
+        format!(
+            "select column_name, data_type from {}information_schema.columns where {} \
+             order by ordinal_position",
+            database_prefix(self, relation),
+            self.catalog_filter(relation, Some(&relation.name))
+        )
+    }
+
+    /// A query that has a row if the schema of `beside` exists.
+    fn schema_exists_sql(&self, beside: &Relation) -> String {
+        format!(
+            "select 1 from {}information_schema.schemata where lower(schema_name) = lower({})",
+            database_prefix(self, beside),
+            literal(&beside.schema)
+        )
+    }
+
+    /// Runs one of the queries above.
+    fn look_up(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<Rows> {
+        connection.query(query)
+    }
 
     /// The tables and views in the schema of `beside`, by their stored names. None if it does not exist.
     fn relations(
         &self,
         connection: &mut dyn Connection,
         beside: &Relation,
-    ) -> SqlResult<Vec<(String, RelationKind)>>;
+    ) -> SqlResult<Vec<(String, RelationKind)>> {
+        Ok(kinds(self.look_up(connection, &self.relations_sql(beside, None))?).collect())
+    }
 
     /// What `relation` is, if it exists.
     fn kind(
         &self,
         connection: &mut dyn Connection,
         relation: &Relation,
-    ) -> SqlResult<Option<RelationKind>>;
+    ) -> SqlResult<Option<RelationKind>> {
+        let query = self.relations_sql(relation, Some(&relation.name));
+        Ok(kinds(self.look_up(connection, &query)?).next().map(|(_, kind)| kind))
+    }
 
     /// The columns of a relation in order, with types fit for a `cast`. None if it does not exist.
     fn columns(
         &self,
         connection: &mut dyn Connection,
         relation: &Relation,
-    ) -> SqlResult<Vec<Column>>;
+    ) -> SqlResult<Vec<Column>> {
+        Ok(columns(self.look_up(connection, &self.columns_sql(relation))?))
+    }
 
     /// The columns that `query` would give, without running it. Types are spelled as in `columns`.
-    fn describe(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<Vec<Column>>;
+    fn describe(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<Vec<Column>> {
+        let empty = format!("select * from {} as described limit 0", subquery(query));
+        Ok(connection.query(&empty)?.columns)
+    }
+
+    fn has_schema(&self, connection: &mut dyn Connection, beside: &Relation) -> SqlResult<bool> {
+        Ok(!self.look_up(connection, &self.schema_exists_sql(beside))?.rows.is_empty())
+    }
+
+    /// Makes the schema of `beside`. It looks first: `if not exists` needs the right to create one.
+    fn create_schema(&self, connection: &mut dyn Connection, beside: &Relation) -> SqlResult<()> {
+        if self.has_schema(connection, beside)? {
+            return Ok(());
+        }
+        let create = format!("create schema if not exists {}", self.schema_sql(beside));
+        match connection.execute(&create) {
+            // Another session may have made it meanwhile.
+            Err(error) if !self.has_schema(connection, beside).unwrap_or(false) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn database_prefix(dialect: &(impl Dialect + ?Sized), relation: &Relation) -> String {
+    relation.database.iter().map(|database| dialect.quote_part(database) + ".").collect()
+}
+
+fn pairs(rows: Rows) -> impl Iterator<Item = (String, String)> {
+    rows.texts().filter_map(|row| {
+        let mut values = row.into_iter();
+        values.next().zip(values.next())
+    })
+}
+
+fn kinds(rows: Rows) -> impl Iterator<Item = (String, RelationKind)> {
+    pairs(rows).map(|(name, kind)| match kind.as_str() {
+        "VIEW" => (name, RelationKind::View),
+        "MATERIALIZED VIEW" => (name, RelationKind::MaterializedView),
+        _ => (name, RelationKind::Table),
+    })
+}
+
+fn columns(rows: Rows) -> Vec<Column> {
+    pairs(rows).map(|(name, data_type)| Column { name, data_type }).collect()
 }

@@ -1,0 +1,242 @@
+//! Sessions through the user's own dbt adapter, all served by one Python child: `bridge.py`.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::{Access, Canceller, Connection, Fault, Rows, SqlError, SqlResult};
+use super::{locked, postgres, trino};
+use crate::error::{Error, Result};
+use crate::project::Project;
+
+#[derive(Deserialize)]
+struct Reply {
+    session: u64,
+    count: Option<u64>,
+    rows: Option<Rows>,
+    error: Option<Failure>,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    message: String,
+    /// The class of the driver's exception.
+    kind: String,
+    /// Postgres's SQLSTATE or Trino's error name.
+    code: Option<String>,
+}
+
+/// Where each session's replies go. None once the child is gone.
+type Inboxes = Mutex<Option<HashMap<u64, Sender<Reply>>>>;
+
+pub struct Bridge {
+    adapter: String,
+    child: Mutex<Child>,
+    input: Mutex<ChildStdin>,
+    inboxes: Arc<Inboxes>,
+    sessions_opened: AtomicU64,
+}
+
+impl Bridge {
+    pub fn start(project: &Project, access: Access) -> Result<Arc<Self>> {
+        let python = project.dbt.python()?;
+        let mut command = Command::new(&python);
+        // The first line tells whoever finds this process holding a file what it is.
+        command.args(["-c", concat!("# backstitch bridge\n", include_str!("bridge.py"))]);
+        command.current_dir(&project.cwd);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Ctrl-C is the parent's to handle.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        let cannot_run = |cause: &dyn std::fmt::Display| {
+            Error::failed(format!("cannot run {}: {cause}", python.display()))
+                .hint("pass --dbt with the `dbt` inside its virtual environment")
+        };
+        let mut child = command.spawn().map_err(|cause| cannot_run(&cause))?;
+        let (Some(input), Some(output), Some(remarks)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err(cannot_run(&"it has no pipes"));
+        };
+
+        let (sender, started) = channel();
+        let inboxes = Arc::new(Mutex::new(Some(HashMap::from([(0, sender)]))));
+        let log = project.log.clone();
+        thread::spawn(move || lines(remarks).for_each(|line| log.debug(&line)));
+        thread::spawn({
+            let inboxes = inboxes.clone();
+            move || deliver(output, &inboxes)
+        });
+        let bridge = Arc::new(Bridge {
+            adapter: project.target.adapter.clone(),
+            child: Mutex::new(child),
+            input: Mutex::new(input),
+            inboxes,
+            sessions_opened: AtomicU64::new(0),
+        });
+        let profile = project.target.config.to_json();
+        bridge
+            .send(&json!({"op": "start", "profile": profile, "read_only": access == Access::Read}));
+        bridge.expect_ready(&started)?;
+        Ok(bridge)
+    }
+
+    pub fn session(self: &Arc<Self>) -> Result<Session> {
+        let id = 1 + self.sessions_opened.fetch_add(1, Ordering::Relaxed);
+        let (sender, replies) = channel();
+        locked(&self.inboxes).as_mut().map(move |inboxes| inboxes.insert(id, sender));
+        self.send(&json!({"op": "open", "session": id}));
+        let cancelled = Arc::default();
+        let session = Session { bridge: self.clone(), id, replies, cancelled, is_lost: false };
+        self.expect_ready(&session.replies)?;
+        Ok(session)
+    }
+
+    fn expect_ready(&self, replies: &Receiver<Reply>) -> Result<()> {
+        let Ok(reply) = replies.recv() else {
+            return Err(Error::failed("the Python process for dbt's adapter ended as it started")
+                .hint("run again with -v to see what it printed"));
+        };
+        match reply.error {
+            None => Ok(()),
+            Some(Failure { kind, message, .. }) if kind == "Held" => {
+                let holder = message.split(". However").next().unwrap_or_default();
+                Err(Error::refused("another process holds the DuckDB file")
+                    .note(holder.split(". See also").next().unwrap_or_default())
+                    .hint("wait for it to finish, or close it, and run the command again"))
+            }
+            Some(Failure { message, .. }) => {
+                Err(Error::failed(format!("cannot connect through dbt-{}", self.adapter))
+                    .note(message)
+                    .hint("check the target in profiles.yml; `dbt debug` tests it"))
+            }
+        }
+    }
+
+    /// A failed write needs no report: the child is gone, and so is the reply.
+    fn send(&self, request: &Json) {
+        let _ = locked(&self.input).write_all(format!("{request}\n").as_bytes());
+    }
+
+    pub fn is_alive(&self) -> bool {
+        locked(&self.inboxes).is_some()
+    }
+
+    /// Returns once the child has ended, and so has let go of its files.
+    pub fn stop(&self) {
+        self.send(&json!({"op": "quit"}));
+        let _ = locked(&self.child).wait();
+        locked(&self.inboxes).take();
+    }
+}
+
+impl Drop for Bridge {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn lines(pipe: impl std::io::Read) -> impl Iterator<Item = String> {
+    let lines = BufReader::new(pipe).split(b'\n').map_while(|line| line.ok());
+    lines.map(|line| String::from_utf8_lossy(&line).into_owned())
+}
+
+fn deliver(output: impl std::io::Read, inboxes: &Inboxes) {
+    // Python may print before the bridge's first line runs.
+    let replies = lines(output).filter(|line| line.starts_with("{\"session\""));
+    for reply in replies.map_while(|line| serde_json::from_str::<Reply>(&line).ok()) {
+        if let Some(inbox) = locked(inboxes).as_ref().and_then(|all| all.get(&reply.session)) {
+            let _ = inbox.send(reply);
+        }
+    }
+    locked(inboxes).take();
+}
+
+pub struct Session {
+    bridge: Arc<Bridge>,
+    id: u64,
+    replies: Receiver<Reply>,
+    cancelled: Arc<AtomicBool>,
+    is_lost: bool,
+}
+
+impl Session {
+    fn ask(&mut self, op: &str, sql: &str) -> SqlResult<Reply> {
+        self.cancelled.store(false, Ordering::SeqCst);
+        self.bridge.send(&json!({"op": op, "session": self.id, "sql": sql}));
+        let error = match self.replies.recv() {
+            Ok(Reply { error: Some(failure), .. }) => {
+                let cancelled = self.cancelled.load(Ordering::SeqCst);
+                let fault = if cancelled { Fault::Cancelled } else { self.fault(&failure) };
+                SqlError::new(fault, failure.message)
+            }
+            Ok(reply) => return Ok(reply),
+            Err(_) => SqlError::new(Fault::Lost, "the Python process for dbt's adapter has ended"),
+        };
+        self.is_lost |= error.fault == Fault::Lost;
+        Err(error)
+    }
+
+    fn fault(&self, Failure { message, kind, code }: &Failure) -> Fault {
+        match (self.bridge.adapter.as_str(), kind.as_str(), code) {
+            ("duckdb", kind, _) => duckdb_fault(kind, message),
+            ("postgres" | "redshift", _, Some(code)) => postgres::fault(code, message),
+            (_, _, Some(name)) => trino::fault(name, message),
+            ("postgres", "OperationalError" | "InterfaceError" | "DatabaseError", _) => Fault::Lost,
+            (_, kind, _) if kind.contains("Connection") || kind.starts_with("Http") => Fault::Lost,
+            _ => Fault::User,
+        }
+    }
+}
+
+fn duckdb_fault(kind: &str, message: &str) -> Fault {
+    let says = |words: &str| message.to_lowercase().contains(words);
+    match kind {
+        "FatalException" | "ConnectionException" => Fault::Lost,
+        "OutOfMemoryException" | "MemoryError" => Fault::TooBig,
+        "TransactionException" if says("failed to allocate") || says("failed to pin") => {
+            Fault::TooBig
+        }
+        "TransactionException" if says("conflict") => Fault::Passing,
+        _ => Fault::User,
+    }
+}
+
+impl Connection for Session {
+    fn execute(&mut self, sql: &str) -> SqlResult<Option<u64>> {
+        Ok(self.ask("execute", sql)?.count)
+    }
+
+    fn query(&mut self, sql: &str) -> SqlResult<Rows> {
+        Ok(self.ask("query", sql)?.rows.unwrap_or_default())
+    }
+
+    fn canceller(&self) -> Canceller {
+        let (bridge, id) = (Arc::downgrade(&self.bridge), self.id);
+        let cancelled = self.cancelled.clone();
+        Arc::new(move || {
+            cancelled.store(true, Ordering::SeqCst);
+            if let Some(bridge) = bridge.upgrade() {
+                bridge.send(&json!({"op": "cancel", "session": id}));
+            }
+        })
+    }
+
+    fn is_closed(&self) -> bool {
+        self.is_lost || !self.bridge.is_alive()
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        locked(&self.bridge.inboxes).as_mut().map(|inboxes| inboxes.remove(&self.id));
+        self.bridge.send(&json!({"op": "close", "session": self.id}));
+    }
+}

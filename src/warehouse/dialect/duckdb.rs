@@ -1,0 +1,67 @@
+//! DuckDB keeps the case of a name, but ignores it (for ASCII letters) when it compares.
+
+use super::{Dialect, columns};
+use crate::sql::{Relation, literal, subquery};
+use crate::warehouse::{Column, Connection, SqlResult};
+
+pub struct DuckDb;
+
+fn is(column: &str, name: &str) -> String {
+    format!("lower({column}) = lower({})", literal(name))
+}
+
+fn in_schema(beside: &Relation) -> String {
+    let database = match &beside.database {
+        Some(database) => is("database_name", database),
+        None => "database_name = current_database()".into(),
+    };
+    format!("{database} and {}", is("schema_name", &beside.schema))
+}
+
+impl Dialect for DuckDb {
+    fn name(&self) -> &'static str {
+        "DuckDB"
+    }
+
+    fn has_transactions(&self) -> bool {
+        true
+    }
+
+    fn name_key(&self, name: &str) -> String {
+        name.to_ascii_lowercase()
+    }
+
+    fn can_group(&self, data_type: &str) -> bool {
+        !matches!(data_type, "JSON" | "VARIANT" | "GEOMETRY")
+    }
+
+    fn relations_sql(&self, beside: &Relation, name: Option<&str>) -> String {
+        let list = |kind: &str| {
+            let named = name.map(|name| format!(" and {}", is(&format!("{kind}_name"), name)));
+            format!(
+                "select {kind}_name, upper('{kind}') from duckdb_{kind}s() where {}{}",
+                in_schema(beside),
+                named.unwrap_or_default()
+            )
+        };
+        format!("{} union all {}", list("table"), list("view"))
+    }
+
+    fn columns_sql(&self, relation: &Relation) -> String {
+        format!(
+            "select column_name, data_type from duckdb_columns() where {} and {} \
+             order by column_index",
+            in_schema(relation),
+            is("table_name", &relation.name)
+        )
+    }
+
+    fn schema_exists_sql(&self, beside: &Relation) -> String {
+        format!("select 1 from duckdb_schemas() where {}", in_schema(beside))
+    }
+
+    /// Older Python clients give only a rough type for the columns of a result.
+    fn describe(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<Vec<Column>> {
+        Ok(columns(connection.query(&format!("describe select * from {}", subquery(query)))?))
+    }
+}

@@ -1,0 +1,94 @@
+//! Postgres is asked through `pg_catalog`: its `information_schema` lacks materialized views.
+
+use super::Dialect;
+use crate::sql::{Relation, literal};
+
+pub struct Postgres;
+
+const LONGEST_NAME_IN_BYTES: usize = 63;
+
+impl Postgres {
+    fn classes(&self, beside: &Relation, name: Option<&str>) -> String {
+        let named =
+            name.map(|name| format!(" and c.relname = {}", literal(&self.stored_name(name))));
+        format!(
+            "pg_catalog.pg_class c join pg_catalog.pg_namespace n on n.oid = c.relnamespace \
+             where c.relkind in ('r', 'p', 'f', 'v', 'm') and n.nspname = {}{}",
+            literal(&self.stored_name(&beside.schema)),
+            named.unwrap_or_default()
+        )
+    }
+}
+
+impl Dialect for Postgres {
+    fn name(&self) -> &'static str {
+        "Postgres"
+    }
+
+    fn has_transactions(&self) -> bool {
+        true
+    }
+
+    fn stored_name(&self, name: &str) -> String {
+        let fits = |(at, c): &(usize, char)| at + c.len_utf8() <= LONGEST_NAME_IN_BYTES;
+        name.char_indices().take_while(fits).map(|(_, c)| c).collect()
+    }
+
+    fn name_key(&self, name: &str) -> String {
+        self.stored_name(name)
+    }
+
+    fn schema_sql(&self, beside: &Relation) -> String {
+        self.quote(&beside.schema)
+    }
+
+    fn as_float(&self, value: &str) -> String {
+        format!("cast({value} as double precision)")
+    }
+
+    /// Extensions add types without end, so this lists the ones that are known to sort.
+    fn can_group(&self, data_type: &str) -> bool {
+        const SORTABLE: [&str; 16] = [
+            "smallint",
+            "integer",
+            "bigint",
+            "numeric",
+            "real",
+            "double",
+            "boolean",
+            "text",
+            "character",
+            "date",
+            "time",
+            "timestamp",
+            "interval",
+            "uuid",
+            "jsonb",
+            "bytea",
+        ];
+        let first_word = data_type.split([' ', '(']).next().unwrap_or_default();
+        SORTABLE.contains(&first_word) && !data_type.ends_with(']')
+    }
+
+    fn relations_sql(&self, beside: &Relation, name: Option<&str>) -> String {
+        format!(
+            "select c.relname, case c.relkind when 'v' then 'VIEW' \
+             when 'm' then 'MATERIALIZED VIEW' else 'TABLE' end from {}",
+            self.classes(beside, name)
+        )
+    }
+
+    fn columns_sql(&self, relation: &Relation) -> String {
+        format!(
+            "select attname, format_type(atttypid, atttypmod) from pg_catalog.pg_attribute \
+             where attrelid = (select c.oid from {}) and attnum > 0 and not attisdropped \
+             order by attnum",
+            self.classes(relation, Some(&relation.name))
+        )
+    }
+
+    fn schema_exists_sql(&self, beside: &Relation) -> String {
+        let schema = literal(&self.stored_name(&beside.schema));
+        format!("select 1 from pg_catalog.pg_namespace where nspname = {schema}")
+    }
+}

@@ -1,0 +1,245 @@
+//! Trino and Presto, over their HTTP protocol: post a statement, then follow `nextUri` to the end.
+
+mod headers;
+mod server;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use ureq::http::{Method, Request, Response};
+
+pub use self::server::{Server, speaks_login};
+use super::{Canceller, Column, Connection, Fault, Rows, SqlError, SqlResult, locked};
+use crate::sql::scan;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page {
+    next_uri: Option<String>,
+    columns: Option<Vec<PageColumn>>,
+    /// Raw, so that numbers keep the server's digits.
+    data: Option<Vec<Vec<Box<RawValue>>>>,
+    update_count: Option<u64>,
+    error: Option<QueryError>,
+    /// Every page has one: a proxy's own JSON must not pass for a finished query.
+    #[serde(rename = "id")]
+    _id: String,
+}
+
+#[derive(Deserialize)]
+struct PageColumn {
+    name: String,
+    r#type: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct QueryError {
+    message: Option<String>,
+    error_name: String,
+}
+
+#[derive(Default)]
+struct Running {
+    cancelled: AtomicBool,
+    next_uri: Mutex<Option<String>>,
+}
+
+pub struct Session {
+    server: Server,
+    running: Arc<Running>,
+}
+
+/// Why a request gave no page.
+struct Miss {
+    words: String,
+    can_retry: bool,
+    retry_after: Option<Duration>,
+}
+
+impl Session {
+    fn run(&mut self, sql: &str, keeps_rows: bool) -> SqlResult<(Rows, Option<u64>)> {
+        self.running.cancelled.store(false, Ordering::SeqCst);
+        let uri = format!("{}/v1/statement", self.server.address);
+        // A posted statement does not start before it is first polled.
+        let first = self.fetch(Method::POST, &uri, scan::without_final_semicolon(sql));
+        let mut page = first.map_err(|miss| {
+            self.error(if miss.can_retry { Fault::Passing } else { Fault::User }, miss.words)
+        })?;
+        let (mut rows, mut count) = (Rows::default(), None);
+        loop {
+            *locked(&self.running.next_uri) = page.next_uri.clone();
+            if let Some(QueryError { message, error_name }) = page.error {
+                let message = message.unwrap_or(error_name.clone());
+                return Err(self.error(fault(&error_name, &message), message));
+            }
+            count = page.update_count.or(count);
+            if let Some(columns) = page.columns.filter(|_| rows.columns.is_empty()) {
+                let column = |PageColumn { name, r#type }| Column { name, data_type: r#type };
+                rows.columns = columns.into_iter().map(column).collect();
+            }
+            let data = page.data.into_iter().flatten().filter(|_| keeps_rows);
+            rows.rows.extend(data.map(|row| row.iter().map(|value| text(value)).collect()));
+            let Some(uri) = page.next_uri else { return Ok((rows, count)) };
+            page = self.fetch(Method::GET, &uri, "").map_err(|miss| {
+                abandon(&self.server, &self.running);
+                self.error(Fault::Lost, format!("lost track of the query: {}", miss.words))
+            })?;
+        }
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.running.cancelled.load(Ordering::SeqCst)
+    }
+
+    fn error(&self, fault: Fault, message: String) -> SqlError {
+        SqlError::new(if self.is_cancelled() { Fault::Cancelled } else { fault }, message)
+    }
+
+    fn fetch(&mut self, method: Method, uri: &str, body: &str) -> Result<Page, Miss> {
+        let mut retries = 0;
+        loop {
+            if self.is_cancelled() {
+                return Err(Miss {
+                    words: "cancelled".into(),
+                    can_retry: false,
+                    retry_after: None,
+                });
+            }
+            let miss = match self.fetch_once(method.clone(), uri, body) {
+                Err(miss) if miss.can_retry && retries < self.server.retries => miss,
+                outcome => return outcome,
+            };
+            let backoff = Duration::from_millis(50 << retries.min(7));
+            let until = Instant::now() + miss.retry_after.unwrap_or(backoff);
+            while Instant::now() < until && !self.is_cancelled() {
+                std::thread::sleep(Duration::from_millis(25));
+            }
+            retries += 1;
+        }
+    }
+
+    fn fetch_once(&mut self, method: Method, uri: &str, body: &str) -> Result<Page, Miss> {
+        let broken = |cause: ureq::Error| {
+            let words = cause.to_string();
+            let is_ours = matches!(cause, ureq::Error::Http(_) | ureq::Error::BadUri(_));
+            Miss { can_retry: !is_ours && !words.contains("certificate"), words, retry_after: None }
+        };
+        let mut reply = send(&self.server, method, uri, body).map_err(broken)?;
+        let bytes = reply.body_mut().with_config().limit(1 << 28).read_to_vec().map_err(broken)?;
+        let status = reply.status().as_u16();
+        if let (200, Ok(page)) = (status, serde_json::from_slice(&bytes)) {
+            self.server.headers.absorb(reply.headers());
+            return Ok(page);
+        }
+        let seconds =
+            reply.headers().get("Retry-After").and_then(|v| v.to_str().ok()?.parse().ok());
+        let start: String = String::from_utf8_lossy(&bytes).trim().chars().take(300).collect();
+        Err(Miss {
+            words: format!("HTTP {} {start}", reply.status()).trim_end().to_owned(),
+            can_retry: matches!(status, 429 | 502..=504) || (status == 200 && start.is_empty()),
+            retry_after: seconds.map(|seconds: u64| Duration::from_secs(seconds.min(240))),
+        })
+    }
+}
+
+fn send(
+    server: &Server,
+    method: Method,
+    uri: &str,
+    body: &str,
+) -> Result<Response<ureq::Body>, ureq::Error> {
+    let request = Request::builder().method(&method).uri(uri);
+    let headers = server.headers.to_send().into_iter();
+    let request = headers.fold(request, |request, (name, value)| request.header(name, value));
+    match method {
+        Method::POST => server
+            .agent
+            .run(request.header("Content-Type", "text/plain; charset=utf-8").body(body)?),
+        _ => server.agent.run(request.body(())?),
+    }
+}
+
+/// Tells the server to stop the query. If that is lost too, it stops for want of polls.
+fn abandon(server: &Server, running: &Running) {
+    let uri = locked(&running.next_uri).clone();
+    if let Some(uri) = uri {
+        let _ = send(server, Method::DELETE, &uri, "");
+    }
+}
+
+fn text(value: &RawValue) -> Option<String> {
+    serde_json::from_str(value.get()).unwrap_or_else(|_| Some(value.get().to_owned()))
+}
+
+/// What Trino's `errorName` means for a statement that we did not cancel.
+pub fn fault(name: &str, message: &str) -> Fault {
+    match name {
+        "EXCEEDED_LOCAL_MEMORY_LIMIT"
+        | "EXCEEDED_GLOBAL_MEMORY_LIMIT"
+        | "EXCEEDED_MEMORY_LIMIT"
+        | "EXCEEDED_TIME_LIMIT"
+        | "EXCEEDED_CPU_LIMIT"
+        | "EXCEEDED_SPILL_LIMIT"
+        | "EXCEEDED_SCAN_LIMIT"
+        | "HIVE_TOO_MANY_OPEN_PARTITIONS"
+        | "ICEBERG_TOO_MANY_OPEN_PARTITIONS" => Fault::TooBig,
+        "QUERY_QUEUE_FULL"
+        | "CLUSTER_OUT_OF_MEMORY"
+        | "SERVER_STARTING_UP"
+        | "SERVER_SHUTTING_DOWN"
+        | "NO_NODES_AVAILABLE"
+        | "REMOTE_HOST_GONE"
+        | "REMOTE_TASK_ERROR"
+        | "PAGE_TRANSPORT_TIMEOUT"
+        | "TOO_MANY_REQUESTS_FAILED"
+        | "TRANSACTION_CONFLICT" => Fault::Passing,
+        "ABANDONED_QUERY" => Fault::Lost,
+        // Iceberg's own exceptions have no name of their own in Trino, so only the words tell.
+        "ICEBERG_COMMIT_ERROR" | "GENERIC_INTERNAL_ERROR" => {
+            let says = |words: &&str| message.to_lowercase().contains(words);
+            if says(&"cannot determine whether the commit") {
+                Fault::Lost
+            } else if ["conflicting", "concurrent", "is not same as table metadata"]
+                .iter()
+                .any(says)
+            {
+                Fault::Passing
+            } else if name == "ICEBERG_COMMIT_ERROR" {
+                Fault::Lost
+            } else {
+                Fault::User
+            }
+        }
+        _ => Fault::User,
+    }
+}
+
+impl Connection for Session {
+    fn execute(&mut self, sql: &str) -> SqlResult<Option<u64>> {
+        Ok(self.run(sql, false)?.1)
+    }
+
+    fn query(&mut self, sql: &str) -> SqlResult<Rows> {
+        Ok(self.run(sql, true)?.0)
+    }
+
+    fn canceller(&self) -> Canceller {
+        let (server, running) = (self.server.clone(), self.running.clone());
+        Arc::new(move || {
+            running.cancelled.store(true, Ordering::SeqCst);
+            abandon(&server, &running);
+        })
+    }
+
+    fn is_closed(&self) -> bool {
+        false
+    }
+
+    fn tag(&mut self, tag: &str) {
+        self.server.headers.set_source(format!("backstitch {tag}"));
+    }
+}
