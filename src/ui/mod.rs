@@ -1,5 +1,7 @@
 //! The only printer. stdout holds the result alone; all else goes to stderr.
 
+pub mod vendor;
+
 use std::io::{IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{PoisonError, RwLock};

@@ -1,1 +1,3 @@
-//! Tests of `src/generate`.
+//! `vendor` and `new`, and what they write, under real dbt.
+
+mod vendor;

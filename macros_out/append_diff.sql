@@ -1,0 +1,191 @@
+{#
+    The append_diff materialization: each run replaces one window of days, and leaves the rest.
+
+        {{ config(materialized='append_diff', event_time='day', lookback=7) }}
+
+        select cast(purchased_on as date) as day, count(*) as orders
+        from {{ ref('purchases') }}
+        where {{ append_diff_window('purchased_on', type='date') }}
+        group by 1
+
+    The window is built and checked first, so a model that fails leaves the table as it was.
+#}
+{% materialization append_diff, default %}
+    {% set table = this.incorporate(type='table') %}
+    {% set existing = load_cached_relation(this) %}
+    {% set has_table = existing is not none and existing.is_table %}
+    {% set window = _append_diff_bounds(model) %}
+    {# With --empty or --sample, the model's rows are no substitute for the table's. #}
+    {% set is_trial = invocation_args_dict.get('empty') or invocation_args_dict.get('sample') %}
+    {% set is_refresh = has_table and should_full_refresh() and not is_trial %}
+    {% do _append_diff_check_model(window, is_refresh) %}
+
+    {% if _append_diff_has_transactions() %}
+        {{ run_hooks(pre_hooks, inside_transaction=false) }}
+    {% else %}
+        {% do _append_diff_finish_last_run(table, has_table) %}
+    {% endif %}
+    {{ run_hooks(pre_hooks, inside_transaction=true) }}
+
+    {# Postgres would drop the views over a table with it, so there a refresh keeps the table. #}
+    {% set is_new = not has_table or (is_refresh and adapter.type() != 'postgres') %}
+    {% if is_new %}
+        {% do _append_diff_create(table, existing, sql, window) %}
+    {% else %}
+        {% do _append_diff_replace(table, sql, window, is_refresh, is_trial) %}
+    {% endif %}
+
+    {% do apply_grants(table, config.get('grants'), should_revoke=should_revoke(existing, is_new)) %}
+    {% do persist_docs(table, model) %}
+
+    {{ run_hooks(post_hooks, inside_transaction=true) }}
+    {% if _append_diff_has_transactions() %}
+        {% do adapter.commit() %}
+        {{ run_hooks(post_hooks, inside_transaction=false) }}
+    {% endif %}
+
+    {{ return({'relations': [table]}) }}
+{% endmaterialization %}
+
+
+{% macro _append_diff_create(table, existing, sql, window) %}
+    {% if not _append_diff_begin(model) and not var('append_diff_from', none) %}
+        {% do exceptions.warn(model.name ~ ' has no `begin`, so it starts at ' ~ window.start
+            ~ '. For older days, run: backstitch backfill ' ~ model.name ~ ' --from DATE') %}
+    {% endif %}
+
+    {# Without a transaction to undo it, the table is made only from rows that have been checked. #}
+    {% set stage = none if _append_diff_has_transactions() else _append_diff_stage(sql, window) %}
+    {% if existing is not none %}
+        {% do _append_diff_run(get_drop_sql(existing)) %}
+    {% endif %}
+    {% call statement('main') %}
+        {{ get_create_table_as_sql(false, table, sql if stage is none else 'select * from ' ~ stage) }}
+    {% endcall %}
+    {% if stage is none %}
+        {% do _append_diff_check_rows(table, window) %}
+    {% else %}
+        {% do _append_diff_run('drop table ' ~ stage) %}
+    {% endif %}
+    {% do create_indexes(table) %}
+{% endmacro %}
+
+
+{% macro _append_diff_replace(table, sql, window, is_refresh, is_trial) %}
+    {% if adapter.type() == 'postgres' %}
+        {# Two runs at once would both insert the window. Readers do not wait for this lock. #}
+        {% do _append_diff_run('lock table ' ~ table ~ ' in share row exclusive mode') %}
+    {% endif %}
+    {% set stage = _append_diff_stage(sql, window) %}
+    {% if is_refresh %}
+        {% do _append_diff_run('delete from ' ~ table) %}
+    {% endif %}
+    {% set columns = _append_diff_match_columns(stage, table, is_refresh, is_trial) %}
+
+    {% if is_trial %}
+        {% do log(model.name ~ ' keeps its rows under --empty and --sample.', info=true) %}
+        {% call statement('main') %} select 1 {% endcall %}
+    {% else %}
+        {% set time = _append_diff_time(adapter.get_columns_in_relation(table)) %}
+        {% set in_window = _append_diff_between(time.column, time.type, window.start, window.end, window.zone) %}
+        {% if not is_refresh and not var('append_diff_from', none) %}
+            {% do _append_diff_warn_of_hole(table, time, window) %}
+        {% endif %}
+        {% if not _append_diff_has_transactions() %}
+            {% do _append_diff_run('create table ' ~ _append_diff_note() ~ ' as select cast('
+                ~ dbt.string_literal(dbt.escape_single_quotes(in_window)) ~ ' as varchar) as deleted') %}
+        {% endif %}
+        {% do _append_diff_run('delete from ' ~ table ~ ' where ' ~ in_window) %}
+        {% call statement('main') %} {{ _append_diff_insert(table, stage, columns) }} {% endcall %}
+        {% if not _append_diff_has_transactions() %}
+            {% do _append_diff_run('drop table ' ~ _append_diff_note()) %}
+        {% endif %}
+    {% endif %}
+    {% do _append_diff_run('drop table ' ~ stage) %}
+{% endmacro %}
+
+
+{# Builds the window beside the table, and checks it. #}
+{% macro _append_diff_stage(sql, window) %}
+    {# A temporary table belongs to one session, so it can have a name too short to be cut. #}
+    {% set base = this.replace_path(identifier='window') if _append_diff_has_transactions() else this %}
+    {% set stage = make_temp_relation(base.incorporate(type='table')) %}
+    {% do _append_diff_run(get_create_table_as_sql(true, stage, sql)) %}
+    {% do _append_diff_check_rows(stage, window) %}
+    {{ return(stage) }}
+{% endmacro %}
+
+
+{# Applies on_schema_change, and returns the columns to insert. #}
+{% macro _append_diff_match_columns(stage, table, is_refresh, is_trial) %}
+    {# dbt fills in `ignore`, so look at what the user wrote. #}
+    {% set mode = config.get('on_schema_change') if 'on_schema_change' in model.unrendered_config
+        else 'append_new_columns' %}
+    {% set mode = 'sync_all_columns' if is_refresh
+        else incremental_validate_on_schema_change(mode, default='append_new_columns') %}
+    {% set mode = 'append_new_columns' if is_trial and mode == 'sync_all_columns' else mode %}
+
+    {% if not config.get('contract').enforced %}
+        {% do adapter.expand_target_column_types(from_relation=stage, to_relation=table) %}
+    {% endif %}
+    {% set before = adapter.get_columns_in_relation(table) %}
+    {% set columns = process_schema_changes(mode, stage, table) or before %}
+    {% set added = diff_columns(columns, before) | map(attribute='name') | join(', ') %}
+    {% if added and not is_refresh %}
+        {% do log(model.name ~ ' has new columns (' ~ added ~ '). They are NULL before the window '
+            ~ 'until you run `backstitch backfill ' ~ model.name ~ '` or `backstitch edit`.', info=true) %}
+    {% endif %}
+    {{ return(columns) }}
+{% endmacro %}
+
+
+{#
+    Without transactions, a run can die between its delete and its insert. It leaves the staged
+    window and a note of what it deleted, from which the next run puts the rows in.
+#}
+{% macro _append_diff_finish_last_run(table, has_table) %}
+    {% set stage = load_cached_relation(make_temp_relation(table)) %}
+    {% set note = load_cached_relation(_append_diff_note()) %}
+    {% if has_table and stage is not none and note is not none %}
+        {% for row in run_query('select deleted from ' ~ note) %}
+            {% if not run_query('select 1 from ' ~ table ~ ' where ' ~ row[0] ~ ' limit 1').rows %}
+                {% do log(model.name ~ ': putting in the window that the last run left out.', info=true) %}
+                {% do _append_diff_run(_append_diff_insert(table, stage, _append_diff_shared_columns(table, stage))) %}
+            {% endif %}
+        {% endfor %}
+    {% endif %}
+    {% do drop_relation_if_exists(note) %}
+    {% do drop_relation_if_exists(stage) %}
+{% endmacro %}
+
+
+{% macro _append_diff_note() %}
+    {{ return(make_temp_relation(this.incorporate(type='table'), '__dbt_deleted')) }}
+{% endmacro %}
+
+
+{% macro _append_diff_shared_columns(table, other) %}
+    {% set columns = adapter.get_columns_in_relation(table) %}
+    {{ return(diff_columns(columns, diff_columns(columns, adapter.get_columns_in_relation(other)))) }}
+{% endmacro %}
+
+
+{% macro _append_diff_insert(table, source, columns) %}
+    {% set names = [] %}
+    {% for column in columns %}
+        {% do names.append(adapter.quote(column.name.replace('"', '""'))) %}
+    {% endfor %}
+    {% set names = names | join(', ') %}
+    {{ return('insert into ' ~ table ~ ' (' ~ names ~ ') select ' ~ names ~ ' from ' ~ source) }}
+{% endmacro %}
+
+
+{# Unlike run_query, this opens the transaction. #}
+{% macro _append_diff_run(sql) %}
+    {% call statement('append_diff') %} {{ sql }} {% endcall %}
+{% endmacro %}
+
+
+{% macro _append_diff_has_transactions() %}
+    {{ return(adapter.type() in ['duckdb', 'postgres', 'redshift']) }}
+{% endmacro %}

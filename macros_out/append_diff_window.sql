@@ -1,0 +1,128 @@
+{#
+    The window of whole days that one run of a model builds: [from, until).
+
+    It is the last `lookback` days (default 7), today not included. A first run or a full
+    refresh starts at `begin`. The vars append_diff_from and append_diff_until set the bounds
+    outright, and append_diff_today pins the clock.
+#}
+
+
+{#
+    A filter that keeps the window's rows. The column is never cast, so partitions are pruned.
+
+    type            date, timestamp (no zone, holds UTC), local_timestamp (no zone, holds
+                    wall-clock time), timestamptz, epoch (seconds) or text (ISO dates)
+    before, after   whole days to read beyond the window, for rolling measures
+#}
+{% macro append_diff_window(column, type='timestamp', before=0, after=0) %}
+    {% set window = _append_diff_bounds(model) %}
+    {% set start = window.start - _append_diff_days(before, 'before') %}
+    {% set end = window.end + _append_diff_days(after, 'after') %}
+    {{ return(_append_diff_between(column, type, start, end, window.zone)) }}
+{% endmacro %}
+
+
+{# The first day of the window, as in 2024-06-01. #}
+{% macro append_diff_from() %}
+    {{ return(_append_diff_bounds(model).start.isoformat()) }}
+{% endmacro %}
+
+
+{# The day after the window's last, as in 2024-06-11. #}
+{% macro append_diff_until() %}
+    {{ return(_append_diff_bounds(model).end.isoformat()) }}
+{% endmacro %}
+
+
+{# True when there are no earlier rows to read, so append_diff_existing() must be left out. #}
+{% macro append_diff_first_run() %}
+    {% set flag = var('append_diff_first_run_flag', false) | string | lower == 'true' %}
+    {{ return(flag or _append_diff_starts_afresh()) }}
+{% endmacro %}
+
+
+{# A subquery: this table's rows before the window. #}
+{% macro append_diff_existing() %}
+    {% set window = _append_diff_bounds(model) %}
+    {% if not execute or model.resource_type == 'unit_test' %}
+        {{ return('(select * from ' ~ this ~ ')') }}
+    {% endif %}
+    {% set is_known = _append_diff_meta(model).get('time_type') or _append_diff_starts_afresh() %}
+    {% set time = _append_diff_time([] if is_known else adapter.get_columns_in_relation(this)) %}
+    {% set start = _append_diff_literal(window.start, time.type, window.zone) %}
+    {{ return('(select * from ' ~ this ~ ' where ' ~ time.column ~ ' < ' ~ start ~ ')') }}
+{% endmacro %}
+
+
+{# The macros below serve those above, and may change from one version to the next. #}
+
+{% macro _append_diff_bounds(node) %}
+    {% set start = var('append_diff_from', none) %}
+    {% set end = var('append_diff_until', none) %}
+    {% set zone = _append_diff_zone(node) %}
+    {% set end = _append_diff_date(end, 'append_diff_until') if end else _append_diff_today(zone) %}
+
+    {% if start %}
+        {% set start = _append_diff_date(start, 'append_diff_from') %}
+    {% elif not execute %}
+        {# While dbt parses, the model's config is not known yet. #}
+        {% set start = end - modules.datetime.timedelta(days=1) %}
+    {% elif _append_diff_begin(node) and _append_diff_starts_afresh() %}
+        {% set start = _append_diff_begin(node) %}
+    {% else %}
+        {# dbt fills in a lookback of 1, so look at what the user wrote. #}
+        {% set lookback = node.config.lookback if 'lookback' in node.unrendered_config else 7 %}
+        {% set start = end - _append_diff_days(lookback, 'lookback') %}
+        {% set begin = _append_diff_begin(node) %}
+        {% set start = begin if begin and start < begin and begin < end else start %}
+    {% endif %}
+
+    {% if start >= end %}
+        {% do exceptions.raise_compiler_error(
+            'The window is empty: ' ~ start.isoformat() ~ ' is not before ' ~ end.isoformat()
+            ~ ', which is not included. Check lookback, begin and the append_diff vars.') %}
+    {% endif %}
+    {{ return({'start': start, 'end': end, 'zone': zone}) }}
+{% endmacro %}
+
+
+{% macro _append_diff_begin(node) %}
+    {% set begin = node.config.get('begin') %}
+    {% if not begin or node.config.materialized == 'ephemeral' %}
+        {{ return(none) }}
+    {% endif %}
+    {{ return(_append_diff_date((begin | string).replace('T', ' ').split(' ')[0], 'begin')) }}
+{% endmacro %}
+
+
+{% macro _append_diff_starts_afresh() %}
+    {# A backfill sets the suffix, and has made the table that it fills. #}
+    {% if not execute or var('append_diff_existing_table_suffix', '') %}
+        {{ return(false) }}
+    {% elif model.resource_type == 'unit_test' %}
+        {{ return(this is none) }}
+    {% endif %}
+    {% set relation = adapter.get_relation(this.database, this.schema, this.table) %}
+    {{ return(relation is none or relation.type != 'table' or should_full_refresh()) }}
+{% endmacro %}
+
+
+{# The model's time column, quoted, and its type: from meta, else `columns`, else the YAML. #}
+{% macro _append_diff_time(columns) %}
+    {% set name = (model.config.get('event_time') or 'time').strip('"') %}
+    {% set found = {'name': name, 'data_type': 'timestamp', 'exists': false} %}
+    {% for column in model.columns.values() if column.name | lower == name | lower %}
+        {% do found.update({'data_type': column.get('data_type') or 'timestamp'}) %}
+    {% endfor %}
+    {% for column in columns if column.name | lower == name | lower %}
+        {% do found.update({'name': column.name, 'data_type': column.dtype, 'exists': true}) %}
+    {% endfor %}
+    {% if columns and not found.exists %}
+        {% do exceptions.raise_compiler_error(
+            model.name ~ ' has no column `' ~ name ~ "`. Name its time column with event_time='...'.") %}
+    {% endif %}
+    {{ return({
+        'column': adapter.quote(found.name.replace('"', '""')),
+        'type': _append_diff_meta(model).get('time_type') or _append_diff_time_type(found.data_type),
+    }) }}
+{% endmacro %}

@@ -1,0 +1,50 @@
+//! What `vendor` says.
+
+use similar::TextDiff;
+
+use super::{CYAN, DIM, GREEN, RED, Ui, YELLOW};
+use crate::generate::plain;
+use crate::generate::vendor::{Change, State};
+
+/// Lists the files. When they were not written, it also shows how each one differs.
+pub fn report(ui: &Ui, changes: &[Change], written: bool) {
+    ui.report(&serde_json::json!({ "written": written, "files": changes }), || {
+        let lines = changes.iter().map(|change| line(change, written));
+        let differing = changes
+            .iter()
+            .filter(|change| !written && change.before.is_some() && change.state != State::Current);
+        lines.chain(differing.map(diff)).collect()
+    });
+}
+
+fn line(change: &Change, written: bool) -> String {
+    let (style, word) = match (change.state, written) {
+        (State::Current, _) => (DIM, "unchanged"),
+        (_, true) if change.after.is_none() => (YELLOW, "removed"),
+        (_, true) if change.before.is_none() => (GREEN, "created"),
+        (State::Edited | State::Newer, true) => (YELLOW, "overwrote"),
+        (_, true) => (GREEN, "updated"),
+        (State::Missing, false) => (YELLOW, "missing"),
+        (State::Outdated, false) => (YELLOW, "outdated"),
+        (State::Obsolete, false) => (YELLOW, "obsolete"),
+        (State::Edited, false) => (RED, "edited"),
+        (State::Newer, false) => (RED, "newer"),
+    };
+    format!("{style}{word:>9}{style:#}  {}\n", change.path)
+}
+
+fn diff(change: &Change) -> String {
+    let [before, after] =
+        [&change.before, &change.after].map(|text| plain(text.as_deref().unwrap_or_default()));
+    let diff = TextDiff::from_lines(&before, &after)
+        .unified_diff()
+        .header(&format!("{} (yours)", change.path), &format!("{} (generated)", change.path))
+        .to_string();
+    let paint = |line: &str| match line.chars().next() {
+        Some('+') => format!("{GREEN}{line}{GREEN:#}\n"),
+        Some('-') => format!("{RED}{line}{RED:#}\n"),
+        Some('@') => format!("{CYAN}{line}{CYAN:#}\n"),
+        _ => format!("{line}\n"),
+    };
+    format!("\n{}", diff.lines().map(paint).collect::<String>())
+}
