@@ -50,7 +50,7 @@ impl Bridge {
         let mut command = Command::new(&python);
         // The first line tells whoever finds this process holding a file what it is.
         command.args(["-c", concat!("# backstitch bridge\n", include_str!("bridge.py"))]);
-        command.current_dir(&project.cwd);
+        command.current_dir(&project.cwd).envs(&project.env);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Ctrl-C is the parent's to handle.
         #[cfg(unix)]

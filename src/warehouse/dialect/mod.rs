@@ -168,8 +168,7 @@ pub trait Dialect: Send + Sync {
 
     /// The columns that `query` would give, without running it. Types are spelled as in `columns`.
     fn describe(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<Vec<Column>> {
-        let empty = format!("select * from {} as described limit 0", subquery(query));
-        Ok(connection.query(&empty)?.columns)
+        Ok(connection.query(&without_rows(query))?.columns)
     }
 
     fn has_schema(&self, connection: &mut dyn Connection, beside: &Relation) -> SqlResult<bool> {
@@ -192,6 +191,10 @@ pub trait Dialect: Send + Sync {
 
 fn database_prefix(dialect: &(impl Dialect + ?Sized), relation: &Relation) -> String {
     relation.database.iter().map(|database| dialect.quote_part(database) + ".").collect()
+}
+
+fn without_rows(query: &str) -> String {
+    format!("select * from {} as described limit 0", subquery(query))
 }
 
 fn pairs(rows: Rows) -> impl Iterator<Item = (String, String)> {

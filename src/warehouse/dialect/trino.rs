@@ -1,7 +1,8 @@
 //! Trino, Presto and Treasure Data, which allows look-ups through `information_schema` alone.
 
-use super::Dialect;
+use super::{Dialect, without_rows};
 use crate::sql::{Relation, literal};
+use crate::warehouse::{Column, Connection, SqlResult};
 
 pub struct Trino;
 
@@ -21,6 +22,17 @@ impl Dialect for Trino {
             "varbinary" => format!("to_hex({value})"),
             _ => format!("cast({value} as varchar)"),
         }
+    }
+
+    /// The protocol writes `decimal(9, 2)` where the catalog has `decimal(9,2)`.
+    fn describe(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<Vec<Column>> {
+        let mut columns = connection.query(&without_rows(query))?.columns;
+        for Column { data_type, .. } in &mut columns {
+            for digit in 0..10 {
+                *data_type = data_type.replace(&format!(", {digit}"), &format!(",{digit}"));
+            }
+        }
+        Ok(columns)
     }
 
     /// Bare comparisons, which Trino hands to the connector. With `lower`, it lists the whole catalog.

@@ -40,6 +40,28 @@ struct PageColumn {
 struct QueryError {
     message: Option<String>,
     error_name: String,
+    failure_info: Option<Cause>,
+}
+
+/// A Java exception.
+#[derive(Deserialize)]
+struct Cause {
+    message: Option<String>,
+    cause: Option<Box<Cause>>,
+}
+
+impl QueryError {
+    /// The message, then what its causes add: "Failed to commit" alone does not say why.
+    fn words(&self) -> String {
+        let mut words = self.message.clone().unwrap_or(self.error_name.clone());
+        let causes = std::iter::successors(self.failure_info.as_ref(), |c| c.cause.as_deref());
+        for more in causes.filter_map(|cause| cause.message.as_deref()) {
+            if !words.contains(more) {
+                words = format!("{words}\n{more}");
+            }
+        }
+        words
+    }
 }
 
 #[derive(Default)]
@@ -72,9 +94,9 @@ impl Session {
         let (mut rows, mut count) = (Rows::default(), None);
         loop {
             *locked(&self.running.next_uri) = page.next_uri.clone();
-            if let Some(QueryError { message, error_name }) = page.error {
-                let message = message.unwrap_or(error_name.clone());
-                return Err(self.error(fault(&error_name, &message), message));
+            if let Some(error) = page.error {
+                let words = error.words();
+                return Err(self.error(fault(&error.error_name, &words), words));
             }
             count = page.update_count.or(count);
             if let Some(columns) = page.columns.filter(|_| rows.columns.is_empty()) {
