@@ -19,6 +19,13 @@ pub struct Manifest {
     #[serde(deserialize_with = "nodes_with_json")]
     pub sources: IndexMap<String, Node>,
     pub macros: IndexMap<String, Macro>,
+    // Only `graph` shows these, so they stay unread until a model asks.
+    pub exposures: Option<Box<RawValue>>,
+    pub functions: Option<Box<RawValue>>,
+    pub groups: Option<Box<RawValue>>,
+    pub metrics: Option<Box<RawValue>>,
+    pub semantic_models: Option<Box<RawValue>>,
+    pub saved_queries: Option<Box<RawValue>>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -61,7 +61,7 @@ pub struct Project {
     pub dbt: dbt::Dbt,
     pub cwd: PathBuf,
     pub env: Env,
-    pub manifest: Manifest,
+    pub manifest: Arc<Manifest>,
     /// A checksum of all that `dbt parse` reads, for caches on this machine.
     pub fingerprint: String,
     pub log: Arc<dyn Log>,
@@ -81,14 +81,15 @@ impl Project {
             dbt: dbt::Dbt::find(options)?,
             cwd: options.cwd.clone(),
             env: options.env.clone(),
-            manifest: Manifest::default(),
+            manifest: Arc::default(),
             fingerprint: String::new(),
             file,
             target,
             cli_vars,
             log,
         };
-        (project.manifest, project.fingerprint) = parse::manifest(&project)?;
+        let (manifest, fingerprint) = parse::manifest(&project)?;
+        (project.manifest, project.fingerprint) = (Arc::new(manifest), fingerprint);
         Ok(project)
     }
 

@@ -1,9 +1,23 @@
 //! A model's SQL, exactly as dbt would compile it.
 
+mod context;
+mod ephemeral;
+mod fault;
+pub mod introspect;
+mod jinja;
+mod limits;
+mod native;
+mod python;
+mod report;
 pub mod style;
+mod writes;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use self::context::Setup;
+use self::fault::Cause;
+use self::introspect::{Introspect, Live, Memory, Recording};
 use crate::error::{Error, Result};
 use crate::project::{Node, Project, Vars};
 use crate::sql::Relation;
@@ -32,6 +46,13 @@ pub struct Request {
     pub batch: Option<(jiff::Timestamp, jiff::Timestamp)>,
 }
 
+impl Request {
+    /// Whether the SQL is for filling a table, so that `flags.WHICH` is `run`.
+    fn is_for_a_run(&self) -> bool {
+        self.this.is_some() || self.table_exists == Some(true)
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Rendered {
     /// With ephemeral parents injected.
@@ -40,26 +61,85 @@ pub struct Rendered {
     pub vars_read: BTreeSet<String>,
     /// The model's `sql_header`, rendered.
     pub sql_header: Option<String>,
+    /// What the warehouse was asked, and said. [`Renderer::offline`] can replay it.
+    pub answers: Recording,
+    /// dbt compiled it.
+    pub by_dbt: bool,
+}
+
+/// Why a model has no SQL.
+#[derive(Debug, Clone)]
+pub enum Unrendered {
+    /// It asks something that an offline renderer has no answer to.
+    NeedsWarehouse(Error),
+    /// Only dbt can render it, and this renderer may not call dbt.
+    NeedsDbt(Error),
+    Failed(Error),
+}
+
+impl From<Unrendered> for Error {
+    fn from(unrendered: Unrendered) -> Self {
+        let (Unrendered::NeedsWarehouse(error)
+        | Unrendered::NeedsDbt(error)
+        | Unrendered::Failed(error)) = unrendered;
+        error
+    }
 }
 
 /// Shared by threads. It connects only when a render looks at the warehouse.
 pub struct Renderer<'a> {
     pub project: &'a Project,
     pub clock: Clock,
+    setup: Arc<Setup>,
+    memory: Memory<'a>,
 }
 
 impl<'a> Renderer<'a> {
     pub fn new(
         project: &'a Project,
-        _warehouse: &'a Warehouse<'a>,
+        warehouse: &'a Warehouse<'a>,
         clock: Clock,
         _mode: Mode,
     ) -> Self {
-        Renderer { project, clock }
+        Renderer::offline(project, Live::new(warehouse), clock)
     }
 
-    pub fn render(&self, _node: &Node, _request: &Request) -> Result<Rendered> {
-        Err(Error::failed("no renderer yet"))
+    /// Renders natively only, and asks `answers` in place of a warehouse. An empty [`Recording`] will do.
+    pub fn offline(project: &'a Project, answers: impl Introspect + 'a, clock: Clock) -> Self {
+        Renderer {
+            project,
+            clock,
+            setup: Arc::new(Setup::new(project, clock)),
+            memory: Memory::new(answers),
+        }
+    }
+
+    pub fn render(&self, node: &Node, request: &Request) -> Result<Rendered> {
+        Ok(self.try_render(node, request)?)
+    }
+
+    /// As `render`, for callers that treat a model that is out of reach apart from a broken one.
+    pub fn try_render(&self, node: &Node, request: &Request) -> Result<Rendered, Unrendered> {
+        native::render(&self.setup, &self.memory, node, &self.pinned(request)).map_err(|fault| {
+            let error = report::error(self.project, node, &fault);
+            match fault.cause {
+                Cause::Offline => Unrendered::NeedsWarehouse(error),
+                Cause::Unsupported => Unrendered::NeedsDbt(error),
+                _ => Unrendered::Failed(error),
+            }
+        })
+    }
+
+    /// `request`, with `--today` as the var that our macros read.
+    fn pinned(&self, request: &Request) -> Request {
+        let mut request = request.clone();
+        if let Some(day) = self.clock.pinned {
+            request
+                .vars
+                .entry("append_diff_today".into())
+                .or_insert(day.to_string().as_str().into());
+        }
+        request
     }
 
     /// Compares the native SQL for `request`'s vars with dbt's own; if they differ, later renders of

@@ -1,0 +1,116 @@
+//! `adapter`, and the results that `statement` stores.
+
+use std::sync::Arc;
+
+use super::relation::{self, Relation};
+use super::setup::AdapterKind;
+use super::table::Table;
+use super::{Scope, column};
+use crate::render::python::{
+    Args, Py, Res, Value, as_str, flag, given, invalid, is_listed, lock, module, none, object, ops,
+    record, to_str, tuple, unsupported,
+};
+
+pub const WRITING_METHODS: &str = "create_schema drop_schema drop_relation rename_relation \
+    truncate_relation expand_target_column_types alter_column_type";
+
+pub(super) struct Adapter(pub Arc<Scope>);
+
+pub fn now(adapter: AdapterKind) -> Res<&'static str> {
+    match adapter {
+        AdapterKind::DuckDb | AdapterKind::Postgres => Ok("now()"),
+        AdapterKind::Trino => Ok("datenow()"),
+        AdapterKind::Other => Err(unsupported("`sql_now` on this adapter")),
+    }
+}
+
+impl Py for Adapter {
+    fn kind(&self) -> &'static str {
+        "adapter"
+    }
+
+    fn methods(&self) -> &'static str {
+        "dispatch type quote get_relation get_columns_in_relation execute add_query commit \
+        quote_as_configured check_schema_exists get_missing_columns verify_database \
+        create_schema drop_schema drop_relation rename_relation truncate_relation \
+        expand_target_column_types alter_column_type"
+    }
+
+    fn invoke(&self, name: &str, mut args: Args) -> Res {
+        let scope = &self.0;
+        let blank = || Relation::new(scope.setup(), Default::default());
+        let quote =
+            |name: &Value| Ok(Value::from(format!("{0}{1}{0}", blank().quote_mark, to_str(name)?)));
+        match name {
+            "dispatch" => scope.dispatch(args),
+            "type" => args.give(scope.setup().target.adapter.as_str()),
+            "quote" => {
+                let [name] = args.exactly(["identifier"])?;
+                // Whether a quote inside is doubled depends on the adapter's version.
+                if to_str(&name)?.contains(blank().quote_mark) {
+                    return Err(unsupported("quoting a name that holds a quote"));
+                }
+                quote(&name)
+            }
+            "quote_as_configured" => {
+                let [name, part] = args.exactly(["identifier", "quote_key"])?;
+                let at = relation::PARTS.iter().position(|own| Some(*own) == part.as_str());
+                if at.is_some_and(|at| scope.setup().quoting[at]) {
+                    self.invoke("quote", Args::of([name]))
+                } else {
+                    Ok(name)
+                }
+            }
+            "get_relation" => scope.get_relation(args),
+            "get_columns_in_relation" => scope.columns_of(&args.exactly(["relation"])?[0]),
+            "get_missing_columns" => scope.missing_columns(args),
+            "check_schema_exists" => scope.has_schema(args),
+            "execute" | "add_query" => {
+                let sql = args.take("sql").or(args.positional.first().cloned()).unwrap_or_default();
+                let rows = scope.query(as_str(&sql)?)?;
+                if name == "add_query" {
+                    return Err(self.lacks(name));
+                }
+                let fetch = flag(args.take("fetch").or(args.positional.get(2).cloned()));
+                let table =
+                    Table::of(if fetch { rows } else { Default::default() }, scope.setup().adapter);
+                Ok(tuple([module("response", |_| None), object(table)]))
+            }
+            "verify_database" if scope.setup().adapter == AdapterKind::Postgres => Ok("".into()),
+            "commit" => args.give(none()),
+            _ if is_listed(WRITING_METHODS, name) => Err(scope.writes(&format!("adapter.{name}"))),
+            _ => Err(self.lacks(name)),
+        }
+    }
+
+    fn attr(&self, name: &str) -> Res<Option<Value>> {
+        match name {
+            "Relation" => Ok(Some(relation::class(&self.0.run.setup))),
+            "Column" => Ok(Some(column::class(self.0.setup().adapter))),
+            _ => Err(self.lacks(name)),
+        }
+    }
+}
+
+impl Scope {
+    pub(super) fn store_result(self: &Arc<Self>, args: Args) -> Res {
+        let ([name, response], [table]) = args.bind(["name", "response"], ["agate_table"])?;
+        let table = given(table)
+            .unwrap_or_else(|| object(Table::of(Default::default(), self.setup().adapter)));
+        let data = ops::call_method(&table, "as_matrix", Args::default())?;
+        let result = record([("response", response), ("data", data), ("table", table)]);
+        lock(&self.state).results.insert(as_str(&name)?.into(), Some(result));
+        Ok("".into())
+    }
+
+    pub(super) fn load_result(self: &Arc<Self>, args: Args) -> Res {
+        let [name] = args.exactly(["name"])?;
+        let name = as_str(&name)?;
+        match lock(&self.state).results.get_mut(name) {
+            Some(result) => result
+                .take()
+                .ok_or_else(|| invalid(format!("the result `{name}` was loaded already"))),
+            None => Ok(none()),
+        }
+    }
+}

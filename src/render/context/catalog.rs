@@ -1,0 +1,192 @@
+//! Looking at the warehouse. The model's own table is answered for as the request says.
+
+use std::sync::Arc;
+
+use super::Scope;
+use super::relation::{PARTS, Relation};
+use super::setup::AdapterKind;
+use crate::error::Error;
+use crate::render::fault::{Cause, Fault};
+use crate::render::introspect::{Keep, Question};
+use crate::render::python::{
+    Args, Res, Value, as_str, collect, invalid, list, lock, none, object, ops, to_str, unsupported,
+};
+use crate::render::writes::only_reads;
+use crate::sql;
+use crate::warehouse::Rows;
+
+impl Scope {
+    fn ask(&self, question: Question, keep: Keep) -> Res<Rows> {
+        (self.run.ask)(question, keep)?.map_err(|message| match message.contains("read-only") {
+            true => self.writes(&message),
+            false => Fault::new(Cause::Warehouse(Box::new(Error::failed(&message))), message),
+        })
+    }
+
+    pub(super) fn query(&self, sql: &str) -> Res<Rows> {
+        if !only_reads(sql) {
+            return Err(self.writes(sql));
+        }
+        // The table that a run fills may be reached through a view or a string, so any mention counts.
+        let request = &self.run.request;
+        let filled = request
+            .this
+            .as_ref()
+            .map(|shadow| &shadow.name)
+            .or(request.is_for_a_run().then(|| &self.run.model().alias));
+        let names_it = filled.is_some_and(|name| {
+            sql.to_lowercase().contains(&name.to_lowercase().replace('"', "\"\""))
+        });
+        let keep = lock(&self.state).column_lookup.unwrap_or(if names_it {
+            Keep::Never
+        } else {
+            Keep::Always
+        });
+        self.ask(Question::Query(sql.trim().into()), keep)
+    }
+
+    fn is_own_table(&self, path: &[Option<String>; 3]) -> bool {
+        let model = self.run.model();
+        let own = [model.database.as_deref(), Some(&model.schema), Some(&model.alias)];
+        let is_own = |at: usize| match (&path[at], own[at]) {
+            (Some(asked), Some(own)) => {
+                asked == own || (self.folds(at) && asked.eq_ignore_ascii_case(own))
+            }
+            (asked, _) => at == 0 && asked.is_none(),
+        };
+        (0..3).all(is_own)
+    }
+
+    fn folds(&self, part: usize) -> bool {
+        !self.setup().quoting[part] || self.setup().adapter == AdapterKind::Trino
+    }
+
+    pub(super) fn get_relation(&self, args: Args) -> Res {
+        let name = |value: Value| {
+            (!value.is_none()).then(|| as_str(&value).map(str::to_owned)).transpose()
+        };
+        let [database, schema, identifier] = args.exactly(PARTS)?.map(name);
+        let mut path = [database?, schema?, identifier?];
+        let (request, is_own) = (&self.run.request, self.is_own_table(&path));
+        let stand_in = request.this.clone().filter(|_| is_own);
+        (0..3)
+            .filter(|at| self.folds(*at))
+            .for_each(|at| path[at].iter_mut().for_each(|name| *name = name.to_lowercase()));
+        let [database @ Some(_), Some(schema), Some(name)] = path.clone() else {
+            return Err(unsupported("looking up a relation without all three of its names"));
+        };
+        let asked = stand_in.clone().unwrap_or(sql::Relation { database, schema, name });
+        let is_shadow = request.this.as_ref() == Some(&asked);
+        let kind = match request.table_exists.filter(|_| is_own || is_shadow) {
+            Some(exists) => exists.then_some(
+                if stand_in.is_none() && self.run.model().materialized() == "view" {
+                    "view"
+                } else {
+                    "table"
+                },
+            ),
+            None => self.kind_of(asked, if is_shadow { Keep::OnceFound } else { Keep::Always })?,
+        };
+        let found = |kind: &str| Relation {
+            kind: Some(kind.into()),
+            quoted: [true; 3],
+            stand_in,
+            ..Relation::new(self.setup(), path)
+        };
+        Ok(kind.map(found).map_or_else(none, object))
+    }
+
+    fn kind_of(&self, relation: sql::Relation, keep: Keep) -> Res<Option<&'static str>> {
+        if self.setup().adapter == AdapterKind::Other {
+            return Err(unsupported("looking up a relation on this adapter"));
+        }
+        let found: Vec<Vec<String>> =
+            self.ask(Question::Relation(relation.clone()), keep)?.texts().collect();
+        match &found[..] {
+            [] => Ok(None),
+            [row] if row.first() == Some(&relation.name) => {
+                Ok(Some(match row.get(1).map(String::as_str) {
+                    Some("VIEW") => "view",
+                    Some("MATERIALIZED VIEW") => "materialized_view",
+                    _ => "table",
+                }))
+            }
+            _ => Err(invalid(format!("the warehouse spells {relation} with other capitals"))),
+        }
+    }
+
+    fn call_macro(self: &Arc<Self>, name: &str, args: Args) -> Res {
+        ops::call(&self.macro_or_package(name).unwrap_or_default(), args)
+    }
+
+    pub(super) fn columns_of(self: &Arc<Self>, value: &Value) -> Res {
+        let (relation, request) = (Relation::of(value)?, &self.run.request);
+        let is_own = self.is_own_table(&relation.path);
+        if is_own && request.table_exists == Some(false) {
+            return Ok(list::<Value>([]));
+        }
+        let live = Relation { stand_in: None, ..relation.clone() };
+        let names = |shadow: &sql::Relation| relation.path[2].as_ref() == Some(&shadow.name);
+        match &request.this {
+            Some(shadow) if is_own || names(shadow) => {
+                let shadow = Relation { stand_in: Some(shadow.clone()), ..live.clone() }.actual();
+                let columns = self.columns_by_macro(shadow, Keep::OnceFound)?;
+                // Until the shadow is made, the live table is the best guide to it.
+                if columns.is_true() || !is_own {
+                    Ok(columns)
+                } else {
+                    self.columns_by_macro(live, Keep::Always)
+                }
+            }
+            _ => self.columns_by_macro(
+                live,
+                if is_own && request.is_for_a_run() { Keep::OnceFound } else { Keep::Always },
+            ),
+        }
+    }
+
+    /// The adapter's own macro knows how its version spells types.
+    fn columns_by_macro(self: &Arc<Self>, relation: Relation, keep: Keep) -> Res {
+        if self.setup().adapter == AdapterKind::Other {
+            return Err(unsupported("looking up columns on this adapter"));
+        }
+        lock(&self.state).column_lookup = Some(keep);
+        let columns = self.call_macro("get_columns_in_relation", Args::of([object(relation)]));
+        lock(&self.state).column_lookup = None;
+        match columns {
+            Err(Fault { cause: Cause::Warehouse(_), message, .. })
+                if self.setup().adapter != AdapterKind::Postgres
+                    && message.to_lowercase().contains("does not exist") =>
+            {
+                Ok(list::<Value>([]))
+            }
+            columns => columns,
+        }
+    }
+
+    pub(super) fn missing_columns(self: &Arc<Self>, args: Args) -> Res {
+        let [from, to] = args.exactly(["from_relation", "to_relation"])?;
+        let name = |column: &Value| to_str(&ops::attr(column, "name")?);
+        let present = collect(&self.columns_of(&to)?)?.iter().map(name).collect::<Res<Vec<_>>>()?;
+        let columns = collect(&self.columns_of(&from)?)?;
+        Ok(list(
+            columns
+                .into_iter()
+                .filter(|column| name(column).is_ok_and(|name| !present.contains(&name))),
+        ))
+    }
+
+    pub(super) fn has_schema(self: &Arc<Self>, args: Args) -> Res {
+        let [database, schema] = args.exactly(["database", "schema"])?;
+        let relation = object(Relation::new(
+            self.setup(),
+            [Some(as_str(&database)?.into()), Some(as_str(&schema)?.into()), None],
+        ));
+        let information_schema =
+            ops::call_method(&relation, "information_schema", Args::default())?;
+        let table =
+            self.call_macro("check_schema_exists", Args::of([information_schema, schema]))?;
+        ops::compare(">", &ops::item(&ops::item(&table, &0.into())?, &0.into())?, &0.into())
+            .map(Value::from)
+    }
+}

@@ -1,0 +1,232 @@
+//! The names that dbt gives a model: `ref`, `var`, `this`, `adapter`, the macros and the rest.
+
+mod adapter;
+mod catalog;
+mod column;
+mod config;
+mod functions;
+mod macros;
+mod refs;
+mod relation;
+mod setup;
+mod table;
+mod target;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+
+pub use self::setup::Setup;
+use super::Request;
+use super::fault::{Cause, Fault, invalid};
+use super::introspect::{Answer, Keep, Question};
+use super::jinja::{Globals, Template, has_jinja};
+use super::python::{
+    Args, Py, Res, Value, as_str, function, is_listed, json, list, lock, module, none, object, ops,
+    record, to_str, zone::Zone,
+};
+use super::{ephemeral, limits};
+use crate::project::Node;
+
+/// One render of one model, with its ephemeral parents.
+pub struct Run {
+    pub setup: Arc<Setup>,
+    pub model_id: String,
+    pub request: Request,
+    /// Renders as `dbt parse` saw the project: without the request's vars, and with None for a missing one.
+    pub as_parsed: bool,
+    pub ask: Box<dyn Fn(Question, Keep) -> Res<Answer> + Send + Sync>,
+    pub seen: Mutex<Seen>,
+}
+
+/// What a run has noticed about the model.
+#[derive(Default, Clone)]
+pub struct Seen {
+    pub vars: BTreeSet<String>,
+    /// The arguments of each call of `config`.
+    pub configs: Vec<String>,
+    /// One of the request's vars was read before `config` was called, so it may have reached it.
+    pub config_follows_var: bool,
+}
+
+impl Run {
+    pub fn sql(self: &Arc<Self>) -> Res<String> {
+        let mut parents = Vec::new();
+        let sql = self.node_sql(&self.model_id, &mut parents)?;
+        let alias = |id: &str| self.setup.manifest.nodes[id].alias.as_str();
+        ephemeral::inject(
+            &sql,
+            &parents.into_iter().map(|(id, sql)| (alias(&id), sql)).collect::<Vec<_>>(),
+        )
+    }
+
+    /// Renders one node, and adds the ephemeral models that it needs to `parents`.
+    fn node_sql(self: &Arc<Self>, id: &str, parents: &mut Vec<(String, String)>) -> Res<String> {
+        let (index, _, node) = self
+            .setup
+            .manifest
+            .nodes
+            .get_full(id)
+            .ok_or_else(|| invalid(format!("there is no node {id}")))?;
+        let scope = Arc::new(Scope { run: self.clone(), index, state: Mutex::default() });
+        let sql = match has_jinja(&node.raw_code) {
+            true => self
+                .setup
+                .model_template(node)
+                .and_then(|template| to_str(&template.bind(scope.clone()).call(Args::default())?)),
+            false => Ok(node.raw_code.clone()),
+        };
+        // The values that it kept may hold the scope itself.
+        let state = std::mem::take(&mut *lock(&scope.state));
+        let sql = sql?;
+        for parent in state.ephemeral_parents {
+            if !parents.iter().any(|(known, _)| *known == parent) {
+                let sql = limits::deeper(|| self.node_sql(&parent, parents))?;
+                parents.push((parent, sql));
+            }
+        }
+        Ok(sql)
+    }
+
+    fn model(&self) -> &Node {
+        &self.setup.manifest.nodes[&self.model_id]
+    }
+}
+
+/// The context of one node, which the macros that it calls share.
+struct Scope {
+    run: Arc<Run>,
+    index: usize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Each global is made once, so that changes to it last.
+    globals: HashMap<String, Option<Value>>,
+    vars: HashMap<String, Value>,
+    ephemeral_parents: Vec<String>,
+    /// What `statement` has stored. None once it has been loaded.
+    results: HashMap<String, Option<Value>>,
+    /// While the adapter's macro looks up columns: how long its answer holds.
+    column_lookup: Option<Keep>,
+}
+
+/// Names that dbt has and we lack. Any use of one is refused.
+const LACKING: &str = "metric function validation write load_agate_table submit_python_job \
+    adapter_macro context_macro_stack _sql_results dbt_metadata_envs thread_id toyaml debug \
+    pre_hooks post_hooks";
+
+impl Globals for Scope {
+    fn get(self: Arc<Self>, name: &str) -> Option<Value> {
+        if let Some(known) = lock(&self.state).globals.get(name) {
+            return known.clone();
+        }
+        let value = self.macro_or_package(name).or_else(|| self.builtin(name));
+        lock(&self.state).globals.insert(name.into(), value.clone());
+        value
+    }
+}
+
+impl Scope {
+    fn setup(&self) -> &Setup {
+        &self.run.setup
+    }
+
+    fn node(&self) -> &Node {
+        &self.setup().manifest.nodes[self.index]
+    }
+
+    fn function(self: &Arc<Self>, body: fn(&Arc<Scope>, Args) -> Res) -> Value {
+        let scope = self.clone();
+        function(move |args| body(&scope, args))
+    }
+
+    /// A value that could not be made is an error wherever it is named.
+    fn builtin(self: &Arc<Self>, name: &str) -> Option<Value> {
+        self.try_builtin(name).unwrap_or_else(|fault| Some(minijinja::Error::from(fault).into()))
+    }
+
+    fn try_builtin(self: &Arc<Self>, name: &str) -> Res<Option<Value>> {
+        let (setup, node) = (self.setup(), self.node());
+        Ok(Some(match name {
+            "ref" => self.function(Scope::reference),
+            "source" => self.function(Scope::source),
+            "this" => object(self.this()?),
+            "var" => object(config::Var(self.clone())),
+            "env_var" => self.function(Scope::env_var),
+            "config" => object(config::Config(self.clone())),
+            "model" => self.model_dict()?,
+            "graph" => setup.graph(),
+            "target" | "env" => target::target(setup)?,
+            "flags" => target::flags(self.command()),
+            "invocation_args_dict" => target::invocation_args(self.command()),
+            "adapter" => object(adapter::Adapter(self.clone())),
+            "api" => record([
+                ("Relation", relation::class(&self.run.setup)),
+                ("Column", column::class(setup.adapter)),
+            ]),
+            "column" => column::class(setup.adapter),
+            "modules" => functions::modules(setup.clock),
+            "execute" => true.into(),
+            "database" => node.database.clone().into(),
+            "schema" => node.schema.as_str().into(),
+            "project_name" => setup.root.as_str().into(),
+            "dbt_version" => setup.manifest.metadata.dbt_version.as_str().into(),
+            "invocation_id" => setup.invocation_id.as_str().into(),
+            "run_started_at" => object(Zone::utc().show(setup.clock.now())?),
+            "selected_resources" => list([self.run.model_id.as_str()]),
+            "sql" | "compiled_code" | "defer_relation" => none(),
+            "sql_now" => adapter::now(setup.adapter)?.into(),
+            "context" => object(macros::Names::All(self.clone())),
+            "builtins" => object(macros::Names::Builtins(self.clone())),
+            "load_result" => self.function(Scope::load_result),
+            "store_result" => self.function(Scope::store_result),
+            "render" => self
+                .function(|scope, args| scope.render_text(as_str(&args.exactly(["string"])?[0])?)),
+            "log" | "print" => self.function(Scope::log),
+            "exceptions" => functions::exceptions(self.function(Scope::log)),
+            "try_or_compiler_error" => function(|mut args| {
+                let rest = args.positional.split_off(args.positional.len().min(2));
+                let named = std::mem::take(&mut args.named);
+                ops::call(&args.exactly(["message", "func"])?[1], Args { positional: rest, named })
+            }),
+            _ if is_listed(LACKING, name) => module(
+                LACKING.split_whitespace().find(|known| *known == name).unwrap_or_default(),
+                |_| None,
+            ),
+            _ => return Ok(functions::get(name)),
+        }))
+    }
+
+    /// SQL for a table that stands in for the live one, or is taken to exist, is going to be run.
+    fn command(&self) -> &'static str {
+        if self.run.request.is_for_a_run() { "run" } else { "compile" }
+    }
+
+    fn render_text(self: &Arc<Self>, text: &str) -> Res {
+        if !has_jinja(text) {
+            return Ok(text.into());
+        }
+        limits::bytes(text.len() * 100)?;
+        Template::model("", text)?.bind(self.clone()).call(Args::default())
+    }
+
+    /// What models say while they render is shown with `-v` only, as a backfill would repeat it.
+    fn log(self: &Arc<Self>, args: Args) -> Res {
+        let ([message], _) = args.bind(["msg"], ["info"])?;
+        self.setup().log.debug(&to_str(&message).unwrap_or_default());
+        Ok("".into())
+    }
+
+    fn writes(&self, what: &str) -> Fault {
+        let line = what.split_whitespace().take(12).collect::<Vec<_>>().join(" ");
+        Fault::new(
+            Cause::Writes,
+            format!("{} writes to the warehouse while it renders: {line}", self.run.model().name),
+        )
+    }
+
+    fn setting(&self, name: &str) -> Option<Value> {
+        self.node().config.get(name).map(json::from_json)
+    }
+}

@@ -1,0 +1,108 @@
+//! One native render. It runs on a thread of its own, for a stack of known size, and the calling
+//! thread answers its questions about the warehouse.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, mpsc};
+
+use super::context::{Run, Seen, Setup};
+use super::fault::{Cause, Fault, Res, unsupported};
+use super::introspect::{Answer, Keep, Memory, Question, Recording};
+use super::python::lock;
+use super::{Rendered, Request, limits};
+use crate::error::Error;
+use crate::project::Node;
+
+/// dbt 1.8 to 1.11.
+const TESTED_MANIFEST: u32 = 12;
+
+enum Message {
+    Question(Question, Keep, mpsc::Sender<Res<Answer>>),
+    Done(Res<String>, Seen),
+}
+
+pub fn render(
+    setup: &Arc<Setup>,
+    memory: &Memory,
+    node: &Node,
+    request: &Request,
+) -> Res<Rendered> {
+    if setup.manifest.version() != Some(TESTED_MANIFEST) {
+        return Err(unsupported(format!(
+            "the manifest of dbt {}",
+            setup.manifest.metadata.dbt_version
+        )));
+    }
+    if node.language.as_deref() == Some("python") {
+        return Err(unsupported("a Python model"));
+    }
+    let mut answers = BTreeMap::new();
+    let mut run = |as_parsed| {
+        run(setup, node, request, as_parsed, |question, keep| {
+            let failed =
+                |error: Error| Fault::new(Cause::Warehouse(Box::new(error.clone())), error.message);
+            let answer = memory.answer(&question, keep).map_err(failed)?;
+            let answer = answer.ok_or_else(|| {
+                Fault::new(
+                    Cause::Offline,
+                    format!("{} looks at the warehouse while it renders", node.name),
+                )
+            })?;
+            answers.insert(question, answer.clone());
+            Ok(answer)
+        })
+    };
+    let (sql, seen) = run(false);
+    let sql = sql?;
+    if seen.config_follows_var {
+        let parsed = run(true).1.configs;
+        if seen
+            .configs
+            .iter()
+            .enumerate()
+            .any(|(at, config)| !config.is_empty() && parsed.get(at) != Some(config))
+        {
+            return Err(unsupported("a window var that reaches `config()`"));
+        }
+    }
+    let sql_header = node.setting("sql_header").as_str().map(str::to_owned);
+    Ok(Rendered {
+        sql,
+        vars_read: seen.vars,
+        sql_header,
+        answers: Recording(answers),
+        by_dbt: false,
+    })
+}
+
+fn run(
+    setup: &Arc<Setup>,
+    node: &Node,
+    request: &Request,
+    as_parsed: bool,
+    mut answer: impl FnMut(Question, Keep) -> Res<Answer>,
+) -> (Res<String>, Seen) {
+    let stopped = || unsupported("this template, on which the renderer stopped,");
+    let (sender, inbox) = mpsc::channel();
+    let questions = sender.clone();
+    let ask = Box::new(move |question, keep| {
+        let (reply, replies) = mpsc::channel();
+        questions.send(Message::Question(question, keep, reply)).map_err(|_| stopped())?;
+        replies.recv().map_err(|_| stopped())?
+    });
+    let (setup, model_id, request) = (setup.clone(), node.unique_id.clone(), request.clone());
+    let run = Arc::new(Run { setup, model_id, request, as_parsed, ask, seen: Mutex::default() });
+    let started = limits::thread().spawn(move || {
+        let sql = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run.sql()));
+        let seen = std::mem::take(&mut *lock(&run.seen));
+        drop(sender.send(Message::Done(sql.unwrap_or_else(|_| Err(stopped())), seen)));
+    });
+    loop {
+        match started.as_ref().ok().and_then(|_| inbox.recv().ok()) {
+            Some(Message::Question(question, keep, reply)) => {
+                drop(reply.send(answer(question, keep)))
+            }
+            Some(Message::Done(sql, seen)) => return (sql, seen),
+            None => return (Err(stopped()), Seen::default()),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Values from JSON and YAML, and `json.dumps`.
+
+use serde_json::Value as Json;
+
+use super::datetime::{Date, parse_iso};
+use super::{
+    Dict, Res, Value, View, cast, expected, list, none, object, ops, record, repr, sequence, text,
+    view,
+};
+use crate::project::Yaml;
+use crate::render::limits;
+
+pub fn from_json(json: &Json) -> Value {
+    match json {
+        Json::Null => none(),
+        Json::Bool(value) => (*value).into(),
+        Json::Number(number) => {
+            number.as_i128().map_or_else(|| number.as_f64().into(), Value::from)
+        }
+        Json::String(text) => text.as_str().into(),
+        Json::Array(items) => list(items.iter().map(from_json)),
+        Json::Object(map) => record(map.iter().map(|(key, value)| (key, from_json(value)))),
+    }
+}
+
+pub fn frozen(json: &Json) -> Value {
+    super::freeze(match json {
+        Json::Array(items) => list(items.iter().map(frozen)),
+        Json::Object(map) => record(map.iter().map(|(key, value)| (key, frozen(value)))),
+        _ => from_json(json),
+    })
+}
+
+pub fn from_yaml(yaml: &Yaml) -> Res {
+    Ok(match yaml {
+        Yaml::Null => none(),
+        Yaml::Bool(value) => (*value).into(),
+        Yaml::Int(value) => (*value).into(),
+        Yaml::Float(value) => (*value).into(),
+        Yaml::Text(text) => text.as_str().into(),
+        Yaml::Date(date) => object(Date(*date)),
+        Yaml::DateTime(text) => object(parse_iso(text)?),
+        Yaml::List(items) => list(items.iter().map(from_yaml).collect::<Res<Vec<_>>>()?),
+        Yaml::Map(map) => {
+            record(map.keys().zip(map.values().map(from_yaml).collect::<Res<Vec<_>>>()?))
+        }
+    })
+}
+
+#[derive(Clone, Copy)]
+pub struct Dump {
+    pub sort_keys: bool,
+    pub indent: Option<usize>,
+}
+
+impl Dump {
+    pub fn text(self, value: &Value) -> Res<String> {
+        self.at_level(value, 0)
+    }
+
+    fn at_level(self, value: &Value, level: usize) -> Res<String> {
+        let inner = |item: &Value| limits::deeper(|| self.at_level(item, level + 1));
+        Ok(match view(value) {
+            View::None => "null".into(),
+            View::Bool(value) => value.to_string(),
+            View::Float(number) if !number.is_finite() => return Err(ops::too_large()),
+            View::Int(_) | View::Float(_) => repr(value)?,
+            View::Str(text) => quoted(text),
+            _ => match cast::<Dict>(value) {
+                Some(dict) => {
+                    let mut keys: Vec<Value> =
+                        dict.pairs().into_iter().map(|(key, _)| key).collect();
+                    if self.sort_keys {
+                        keys = ops::sort(
+                            keys.into_iter().map(|key| (key.clone(), key)).collect(),
+                            false,
+                        )?;
+                    }
+                    let entry = |key: &Value| {
+                        let name = match view(key) {
+                            View::Str(name) => quoted(name),
+                            View::Object(_) => {
+                                return Err(expected("a key that JSON can hold", key));
+                            }
+                            _ => quoted(&inner(key)?),
+                        };
+                        Ok(format!("{name}: {}", inner(&dict.get(key)?.unwrap_or_default())?))
+                    };
+                    format!("{{{}}}", self.lay_out(keys.iter().map(entry), level)?)
+                }
+                None => {
+                    let items = sequence::items(value)
+                        .ok_or_else(|| expected("a value that JSON can hold", value))?;
+                    format!("[{}]", self.lay_out(items.iter().map(inner), level)?)
+                }
+            },
+        })
+    }
+
+    fn lay_out(
+        self,
+        parts: impl ExactSizeIterator<Item = Res<String>>,
+        level: usize,
+    ) -> Res<String> {
+        let Some(indent) = self.indent.filter(|_| parts.len() > 0) else {
+            return text::join(parts, ", ");
+        };
+        limits::fits(indent.saturating_mul(level + 1))?;
+        let margin = |level| format!("\n{}", " ".repeat(indent * level));
+        Ok(margin(level + 1)
+            + &text::join(parts, &format!(",{}", margin(level + 1)))?
+            + &margin(level))
+    }
+}
+
+/// A JSON string in ASCII alone.
+fn quoted(text: &str) -> String {
+    let mut out = String::new();
+    for c in Json::from(text).to_string().chars() {
+        match c {
+            ' '..='~' => out.push(c),
+            _ => {
+                c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| out += &format!("\\u{unit:04x}"))
+            }
+        }
+    }
+    out
+}

@@ -1,0 +1,347 @@
+//! Python's values, as a dbt template sees them. Each operation gives Python's answer or a fault.
+//!
+//! None, booleans, numbers and strings are minijinja's own values; all else implements [`Py`].
+
+mod args;
+pub mod calendar;
+pub mod datetime;
+pub mod dict;
+pub mod format;
+pub mod json;
+pub mod ops;
+pub mod re;
+pub mod sequence;
+mod strftime;
+pub mod string;
+pub mod text;
+pub mod timedelta;
+pub mod zone;
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::cmp::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use minijinja::Value;
+use minijinja::value::{Object, ObjectRepr, ValueKind};
+
+pub use self::args::Args;
+pub use self::dict::{Dict, record};
+pub use self::sequence::{generator, list, tuple};
+pub use self::text::{repr, to_str};
+pub use super::fault::{Res, invalid, unsupported};
+use super::limits;
+
+pub type Iter = Box<dyn Iterator<Item = Res> + Send>;
+
+/// A Python object. What an implementation leaves out is refused, never guessed.
+pub trait Py: Any + Send + Sync {
+    /// The name of its type.
+    fn kind(&self) -> &'static str;
+
+    /// The names that `invoke` takes, with spaces between.
+    fn methods(&self) -> &'static str {
+        ""
+    }
+
+    fn invoke(&self, name: &str, _args: Args) -> Res {
+        Err(self.lacks(name))
+    }
+
+    /// An attribute that is no method. None means that Python has none of that name either.
+    fn attr(&self, name: &str) -> Res<Option<Value>> {
+        Err(self.lacks(name))
+    }
+
+    /// `self[key]`, or None where Python would raise a lookup or type error.
+    fn item(&self, _key: &Value) -> Res<Option<Value>> {
+        Ok(None)
+    }
+
+    fn is_callable(&self) -> bool {
+        false
+    }
+
+    fn call(&self, _args: Args) -> Res {
+        Err(invalid(format!("a {} cannot be called", self.kind())))
+    }
+
+    /// None if it is not iterable.
+    fn iter(&self) -> Option<Iter> {
+        None
+    }
+
+    fn size(&self) -> Option<usize> {
+        None
+    }
+
+    fn is_true(&self) -> bool {
+        self.size() != Some(0)
+    }
+
+    fn is_mapping(&self) -> bool {
+        false
+    }
+
+    /// None leaves it to iteration.
+    fn contains(&self, _item: &Value) -> Res<Option<bool>> {
+        Ok(None)
+    }
+
+    /// Asked only about two different objects.
+    fn equals(&self, _other: &Value) -> Res<bool> {
+        Err(unsupported(format!("comparing a {}", self.kind())))
+    }
+
+    /// None if the two have no order.
+    fn compare(&self, _other: &Value) -> Res<Option<Ordering>> {
+        Ok(None)
+    }
+
+    /// `self OPERATOR other`, or None if these types do not take it.
+    fn operate(&self, _operator: &str, _other: &Value) -> Res<Option<Value>> {
+        Ok(None)
+    }
+
+    /// What stands for it as the key of a dict.
+    fn key(&self) -> Res<dict::Key> {
+        Err(unsupported(format!("a {} as a key", self.kind())))
+    }
+
+    fn repr(&self) -> Res<String> {
+        Err(unsupported(format!("printing a {}", self.kind())))
+    }
+
+    fn str(&self) -> Res<String> {
+        self.repr()
+    }
+
+    fn lacks(&self, name: &str) -> super::fault::Fault {
+        unsupported(format!("`{}.{name}`", self.kind()))
+    }
+}
+
+/// A [`Py`] inside a minijinja value, which only ever asks whether it is true.
+struct Host(Option<Box<dyn Py>>, AtomicBool);
+
+impl std::fmt::Debug for Host {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.0.as_ref().map_or("", |object| object.kind()))
+    }
+}
+
+impl Object for Host {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn is_true(self: &Arc<Self>) -> bool {
+        self.0.as_ref().is_some_and(|object| object.is_true())
+    }
+}
+
+/// Frees nested values in a loop, as a list a million deep would overflow the stack.
+impl Drop for Host {
+    fn drop(&mut self) {
+        thread_local!(static WAITING: RefCell<Option<Vec<Box<dyn Py>>>> = const { RefCell::new(None) });
+        let is_outermost = WAITING.with_borrow_mut(|waiting| {
+            let was_idle = waiting.is_none();
+            waiting.get_or_insert_default().extend(self.0.take());
+            was_idle
+        });
+        if is_outermost {
+            while let Some(object) = WAITING.with_borrow_mut(|waiting| waiting.as_mut()?.pop()) {
+                drop(object);
+            }
+            WAITING.set(None);
+        }
+    }
+}
+
+pub fn object(object: impl Py) -> Value {
+    Value::from_object(Host(Some(Box::new(object)), AtomicBool::new(false)))
+}
+
+/// Marks a list or a dict as shared between renders, so that changing it is refused.
+pub fn freeze(value: Value) -> Value {
+    value.downcast_object_ref::<Host>().inspect(|host| host.1.store(true, Relaxed));
+    value
+}
+
+fn is_frozen(value: &Value) -> bool {
+    value.downcast_object_ref::<Host>().is_some_and(|host| host.1.load(Relaxed))
+}
+
+pub fn none() -> Value {
+    Value::from(())
+}
+
+#[derive(Clone, Copy)]
+pub enum View<'a> {
+    Undefined,
+    None,
+    Bool(bool),
+    Int(i128),
+    Float(f64),
+    Str(&'a str),
+    Object(&'a dyn Py),
+}
+
+pub fn view(value: &Value) -> View<'_> {
+    if let Some(text) = value.as_str() {
+        return View::Str(text);
+    }
+    if let Some(Host(Some(object), _)) = value.downcast_object_ref() {
+        return View::Object(object.as_ref());
+    }
+    match value.kind() {
+        ValueKind::None => View::None,
+        ValueKind::Bool => View::Bool(value.is_true()),
+        ValueKind::Number if value.is_integer() => {
+            i128::try_from(value.clone()).map_or(View::Undefined, View::Int)
+        }
+        ValueKind::Number => f64::try_from(value.clone()).map_or(View::Undefined, View::Float),
+        _ => View::Undefined,
+    }
+}
+
+pub fn as_object(value: &Value) -> Option<&dyn Py> {
+    value.downcast_object_ref::<Host>()?.0.as_deref()
+}
+
+pub fn cast<T: Py>(value: &Value) -> Option<&T> {
+    (as_object(value)? as &dyn Any).downcast_ref()
+}
+
+pub fn kind(value: &Value) -> &'static str {
+    match view(value) {
+        View::Undefined => "undefined value",
+        View::None => "None",
+        View::Bool(_) => "bool",
+        View::Int(_) => "int",
+        View::Float(_) => "float",
+        View::Str(_) => "str",
+        View::Object(object) => object.kind(),
+    }
+}
+
+pub fn expected(wanted: &str, found: &Value) -> super::fault::Fault {
+    invalid(format!("expected {wanted}, found {}", kind(found)))
+}
+
+pub fn as_str(value: &Value) -> Res<&str> {
+    value.as_str().ok_or_else(|| expected("a string", value))
+}
+
+pub fn as_int(value: &Value) -> Res<i64> {
+    match view(value) {
+        View::Bool(value) => Ok(value.into()),
+        View::Int(value) => value.try_into().map_err(|_| unsupported("so large an integer")),
+        _ => Err(expected("an integer", value)),
+    }
+}
+
+/// An argument that may be left out or None.
+pub fn given(value: Option<Value>) -> Option<Value> {
+    value.filter(|value| !value.is_none())
+}
+
+pub fn int_or(value: Option<Value>, default: i64) -> Res<i64> {
+    value.as_ref().map_or(Ok(default), as_int)
+}
+
+pub fn flag(value: Option<Value>) -> bool {
+    value.is_some_and(|value| value.is_true())
+}
+
+pub fn is_listed(names: &str, name: &str) -> bool {
+    names.split_ascii_whitespace().any(|listed| listed == name)
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Function<F>(F);
+
+impl<F: Fn(Args) -> Res + Send + Sync + 'static> Py for Function<F> {
+    fn kind(&self) -> &'static str {
+        "function"
+    }
+
+    fn is_callable(&self) -> bool {
+        true
+    }
+
+    fn call(&self, args: Args) -> Res {
+        self.0(args)
+    }
+}
+
+pub fn function(body: impl Fn(Args) -> Res + Send + Sync + 'static) -> Value {
+    object(Function(body))
+}
+
+/// A module or a class: named members, made when they are asked for.
+pub struct Module<F> {
+    pub name: &'static str,
+    pub member: F,
+    pub construct: Option<Value>,
+}
+
+impl<F: Fn(&str) -> Option<Value> + Send + Sync + 'static> Py for Module<F> {
+    fn kind(&self) -> &'static str {
+        self.name
+    }
+
+    fn attr(&self, name: &str) -> Res<Option<Value>> {
+        (self.member)(name).map(Some).ok_or_else(|| self.lacks(name))
+    }
+
+    fn is_callable(&self) -> bool {
+        self.construct.is_some()
+    }
+
+    fn call(&self, args: Args) -> Res {
+        ops::call(self.construct.as_ref().ok_or_else(|| self.lacks("__call__"))?, args)
+    }
+}
+
+pub fn module(
+    name: &'static str,
+    member: impl Fn(&str) -> Option<Value> + Send + Sync + 'static,
+) -> Value {
+    object(Module { name, member, construct: None })
+}
+
+pub fn iter(value: &Value) -> Res<Iter> {
+    let items: Iter = match view(value) {
+        View::Undefined => Box::new(std::iter::empty()),
+        View::Str(text) => {
+            limits::items(text.len())?;
+            Box::new(text.chars().collect::<Vec<_>>().into_iter().map(|c| Ok(c.into())))
+        }
+        _ => as_object(value)
+            .and_then(Py::iter)
+            .ok_or_else(|| expected("something to loop over", value))?,
+    };
+    Ok(Box::new(items.map(|item| limits::step().and(item))))
+}
+
+pub fn collect(value: &Value) -> Res<Vec<Value>> {
+    match sequence::items(value) {
+        Some(items) => limits::items(items.len()).map(|()| items),
+        None => iter(value)?.collect(),
+    }
+}
+
+pub fn len(value: &Value) -> Res<usize> {
+    match view(value) {
+        View::Undefined => Ok(0),
+        View::Str(text) => Ok(text.chars().count()),
+        _ => as_object(value)
+            .and_then(Py::size)
+            .ok_or_else(|| expected("something with a length", value)),
+    }
+}

@@ -1,0 +1,90 @@
+//! A fault as an error that points at the line in the user's own file.
+
+use super::fault::{Cause, Fault};
+use crate::error::Error;
+use crate::project::{Node, Project, read_text};
+
+struct Place {
+    path: String,
+    line: usize,
+    source: String,
+    is_own: bool,
+}
+
+/// Where line `line` of a node's or a macro's code stands. None for dbt's own macros.
+fn place(project: &Project, id: &str, line: usize) -> Option<Place> {
+    let manifest = &project.manifest;
+    let (package, path, code) = match manifest.macros.get(id) {
+        Some(found) => (&found.package_name, &found.original_file_path, &found.macro_sql),
+        None => manifest
+            .nodes
+            .get(id)
+            .map(|node| (&node.package_name, &node.original_file_path, &node.raw_code))?,
+    };
+    let package =
+        [&project.file].into_iter().chain(&project.packages).find(|file| file.name == *package)?;
+    let path = package.root.join(path);
+    let source = read_text(&path).ok()?;
+    // dbt keeps a macro's block alone, and trims a model.
+    let start = source.find(code.trim_start_matches('\u{feff}')).unwrap_or_default();
+    Some(Place {
+        path: path.strip_prefix(&project.file.root).unwrap_or(&path).display().to_string(),
+        line: line + source[..start].matches('\n').count(),
+        source,
+        is_own: package.name == project.file.name,
+    })
+}
+
+/// `path:line`, if it is known.
+pub fn position(project: &Project, fault: &Fault) -> Option<String> {
+    let place = fault.trace.iter().find_map(|(id, line)| place(project, id, *line))?;
+    Some(format!("{}:{}", place.path, place.line))
+}
+
+pub fn error(project: &Project, node: &Node, fault: &Fault) -> Error {
+    let failed =
+        |hint: &str| Error::failed(format!("cannot render {}: {fault}", node.name)).hint(hint);
+    let mut error = match &fault.cause {
+        Cause::Warehouse(error)
+            if error.kind == crate::error::Kind::Interrupted || error.hint.is_some() =>
+        {
+            return (**error).clone();
+        }
+        Cause::Warehouse(error) => (**error)
+            .clone()
+            .during(format!("a query failed while rendering {}", node.name))
+            .hint("mend the query, or build what it reads with `dbt run`"),
+        Cause::Writes => Error::refused(&fault.message)
+            .hint("move that statement into a hook or a `dbt run-operation`"),
+        Cause::Offline => {
+            Error::failed(&fault.message).hint("render it with a connection to the warehouse")
+        }
+        Cause::Unsupported => failed("`--renderer auto` lets dbt render such a model"),
+        Cause::Limit => failed(
+            "look for a loop or a macro that never ends; `backstitch render --renderer dbt` has no limit",
+        ),
+        Cause::Raised if fault.message.starts_with("the var ") => {
+            failed("set it with --vars or in dbt_project.yml, or give the call a default")
+        }
+        Cause::Raised | Cause::Invalid | Cause::Return(_) => {
+            failed("mend that line, or what it is given")
+        }
+    };
+    let mut trace = fault.trace.clone();
+    trace.dedup();
+    // Of a deep recursion, the ends say enough.
+    trace.drain(trace.len().min(6)..trace.len().saturating_sub(3).max(trace.len().min(6)));
+    let places: Vec<Place> =
+        trace.iter().filter_map(|(id, line)| place(project, id, *line)).collect();
+    let own = places.iter().position(|place| place.is_own).unwrap_or(0);
+    for (at, place) in places.iter().enumerate() {
+        error = match at.cmp(&own) {
+            std::cmp::Ordering::Less => error.note(format!("inside {}:{}", place.path, place.line)),
+            std::cmp::Ordering::Equal => error.at(&place.path, place.line, &place.source),
+            std::cmp::Ordering::Greater => {
+                error.note(format!("called from {}:{}", place.path, place.line))
+            }
+        };
+    }
+    error
+}

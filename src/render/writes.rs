@@ -1,0 +1,70 @@
+//! Telling a statement that only reads from one that may write.
+
+use super::python::is_listed;
+use crate::sql::scan::{self, Kind, Token};
+
+pub fn only_reads(sql: &str) -> bool {
+    let code: Vec<Token> = scan::code(sql).collect();
+    let starts_as_a_read = |statement: &[Token]| {
+        let first = statement.iter().find(|token| token.text != "(");
+        first.is_none_or(|token| {
+            is_one_of(
+                token,
+                "select with values table from show describe desc summarize explain pivot unpivot",
+            )
+        })
+    };
+    code.split(|token| token.text == ";").all(starts_as_a_read)
+        && !(0..code.len()).any(|at| is_write_at(&code, at))
+}
+
+fn is_one_of(token: &Token, words: &str) -> bool {
+    token.kind == Kind::Word && is_listed(words, &token.text.to_ascii_lowercase())
+}
+
+/// A write inside a read: in a CTE, after `explain analyze`, by `select into`, or by a function.
+fn is_write_at(code: &[Token], at: usize) -> bool {
+    let next_is = |words| code.get(at + 1).is_some_and(|next| is_one_of(next, words));
+    let token = &code[at];
+    let follows = |marks: &[&str]| {
+        at > 0 && marks.iter().any(|mark| code[at - 1].text.eq_ignore_ascii_case(mark))
+    };
+    (token.is_word("into") && !follows(&[".", "as"]))
+        || (token.is_word("delete") && next_is("from"))
+        || (token.is_word("update") && code[at..].iter().take(10).any(|token| token.is_word("set")))
+        || (is_one_of(token, "analyze analyse") && code[0].is_word("explain"))
+        || (is_one_of(
+            token,
+            "nextval setval dblink_exec postgres_execute mysql_execute checkpoint force_checkpoint",
+        ) && code.get(at + 1).is_some_and(|next| next.text == "("))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tells_reads_from_writes() {
+        for sql in [
+            "select 'delete from t', \"update\" from t; -- drop table t",
+            "(select 1) union (select 2);",
+            "with a as (select last_update from t) select * from a",
+            "describe t",
+        ] {
+            assert!(only_reads(sql), "{sql}");
+        }
+        for sql in [
+            "/* select */ delete from t",
+            "select 1; drop table t",
+            "with gone as (delete from t returning *) select * from gone",
+            "with a as (select 1) update db.s.t as x set n = 1",
+            "with a as (select 1) insert into t select * from a",
+            "select * into u from t",
+            "explain analyze create table u as select 1",
+            "select nextval('s')",
+            "call p()",
+        ] {
+            assert!(!only_reads(sql), "{sql}");
+        }
+    }
+}
