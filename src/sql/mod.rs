@@ -17,6 +17,14 @@ pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
+/// A name as one word of a shell command.
+pub fn shell_word(name: &str) -> String {
+    match name.chars().all(|c| c.is_alphanumeric() || "_.-/".contains(c)) {
+        true => name.to_owned(),
+        false => format!("'{}'", name.replace('\'', r"'\''")),
+    }
+}
+
 /// A user's query in parentheses. The line breaks keep a closing comment from eating one.
 pub fn subquery(query: &str) -> String {
     format!("(\n{}\n)", scan::without_final_semicolon(query).trim())

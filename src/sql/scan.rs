@@ -104,6 +104,17 @@ fn quoted_length(rest: &str, backslash_escapes: bool) -> usize {
     bytes.len()
 }
 
+/// The statements of a script, without their semicolons.
+pub fn statements(script: &str) -> Vec<&str> {
+    let ends = code(script)
+        .filter(|token| token.text == ";")
+        .map(|token| token.start)
+        .chain([script.len()]);
+    let mut start = 0;
+    let pieces = ends.map(|end| &script[std::mem::replace(&mut start, end + 1)..end]);
+    pieces.filter(|piece| code(piece).next().is_some()).collect()
+}
+
 pub fn without_final_semicolon(sql: &str) -> &str {
     match code(sql).last() {
         Some(token) if token.text == ";" => &sql[..token.start],

@@ -5,6 +5,7 @@ mod connection;
 pub mod dialect;
 pub mod diff;
 mod postgres;
+pub mod rebuild;
 mod tls;
 mod trino;
 
