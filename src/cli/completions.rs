@@ -1,9 +1,17 @@
-use super::Context;
-use crate::error::{Error, Result};
+use clap::CommandFactory;
+
+use super::{Cli, Context};
+use crate::error::Result;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  backstitch completions zsh > ~/.zfunc/_backstitch")]
+pub struct Args {
+    shell: clap_complete::Shell,
+}
 
-pub fn run(_context: &Context, _args: Args) -> Result<()> {
-    Err(Error::failed("`completions` is not built yet"))
+pub fn run(context: &Context, args: Args) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "backstitch", &mut script);
+    context.ui.verbatim(&String::from_utf8_lossy(&script));
+    Ok(())
 }

@@ -1,9 +1,66 @@
-use super::Context;
-use crate::error::{Error, Result};
+use super::{Context, parsed};
+use crate::backfill::{EDIT_FOLDER, Edit, EditOptions, Sizing};
+use crate::error::Result;
+use crate::log::Log;
+use crate::ui;
+use crate::warehouse::Access;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(
+    after_help = "Runs each analyses/append_diff_column_edit_queries/<model>.sql, a select over ref('<model>').\n\n\
+                        Example:\n  backstitch edit --target prod --period 1M"
+)]
+pub struct Args {
+    /// Cut each edit into chunks of this length [default: one query]
+    #[arg(long, value_parser = parsed::<Sizing>)]
+    period: Option<Sizing>,
+    /// For --period: the time column of a model that has no `event_time` [default: time]
+    #[arg(long, value_name = "COL")]
+    time_column: Option<String>,
+    /// Let an edit drop this column
+    #[arg(long, value_name = "COL", value_delimiter = ',')]
+    allow_drop: Vec<String>,
+    /// Print each edit and its SQL, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
 
-pub fn run(_context: &Context, _args: Args) -> Result<()> {
-    Err(Error::failed("`edit` is not built yet"))
+pub fn run(
+    context: &Context,
+    Args { period, time_column, allow_drop, dry_run, yes }: Args,
+) -> Result<()> {
+    let (project, ui) = (context.project()?, &context.ui);
+    let options = EditOptions { period, time_column, allow_drop };
+    context.on_site(&project, if dry_run { Access::Read } else { Access::Write }, |site| {
+        let edits = Edit::plan_all(site, &options)?;
+        let outlines: Vec<_> = edits.iter().map(|edit| edit.outline.clone()).collect();
+        if dry_run || edits.is_empty() {
+            ui.report(&serde_json::json!({ "edits": outlines }), || match outlines.is_empty() {
+                true => format!("Nothing to do: analyses/{EDIT_FOLDER}/ holds no edit."),
+                false => outlines
+                    .iter()
+                    .map(|edit| {
+                        format!("{}\n{}\n\n", ui::backfill::edit_plan(edit), edit.sql.trim())
+                    })
+                    .collect(),
+            });
+            return Ok(());
+        }
+        ui.confirm(&outlines.iter().map(ui::backfill::edit_plan).collect::<String>(), yes)?;
+        context.catch_interrupts();
+        let mut done = Vec::new();
+        for edit in edits {
+            let result = edit.run().inspect_err(|_| {
+                done.iter().for_each(|edit| ui.info(&ui::backfill::edit_result(edit)))
+            });
+            done.push(result?);
+        }
+        ui.report(&serde_json::json!({ "edits": done }), || {
+            done.iter().map(ui::backfill::edit_result).collect()
+        });
+        Ok(())
+    })
 }

@@ -22,9 +22,12 @@ use std::sync::Arc;
 use clap::Parser;
 use jiff::civil::Date;
 
-use crate::error::{Error, Result};
+use crate::backfill::{Interrupt, Site};
+use crate::error::{Error, Kind, Result};
 use crate::project::{Options, Project};
 use crate::ui::Ui;
+use crate::ui::progress::Meter;
+use crate::warehouse::{Access, Warehouse};
 use crate::window::{Clock, parse_date};
 
 /// Rebuild the history of big dbt tables in date chunks, without losing a row
@@ -109,6 +112,7 @@ struct Context {
     options: Options,
     clock: Clock,
     ui: Arc<Ui>,
+    interrupt: Arc<Interrupt>,
 }
 
 impl Context {
@@ -126,11 +130,39 @@ impl Context {
             cwd: std::env::current_dir()?,
             env,
         };
-        Ok(Context { options, clock: Clock { started: jiff::Timestamp::now(), pinned: today }, ui })
+        Ok(Context {
+            options,
+            clock: Clock { started: jiff::Timestamp::now(), pinned: today },
+            ui,
+            interrupt: Arc::default(),
+        })
     }
 
     fn project(&self) -> Result<Project> {
         Project::load(&self.options, self.ui.clone())
+    }
+
+    fn on_site<T>(
+        &self,
+        project: &Project,
+        access: Access,
+        work: impl for<'a> FnOnce(&'a Site<'a>) -> Result<T>,
+    ) -> Result<T> {
+        let (warehouse, meter) = (Warehouse::new(project, access), Meter::new(&self.ui));
+        work(&Site::new(project, &warehouse, self.clock, &self.interrupt, &meter))
+    }
+
+    /// From here on, Ctrl-C cancels the running statements; a second one ends the process at once.
+    fn catch_interrupts(&self) {
+        let interrupt = self.interrupt.clone();
+        // This fails only when the handler is set already.
+        let _ = ctrlc::set_handler(move || {
+            if interrupt.is_raised() {
+                std::process::exit(Kind::Interrupted.exit_code().into());
+            }
+            let interrupt = interrupt.clone();
+            std::thread::spawn(move || interrupt.raise());
+        });
     }
 }
 
@@ -167,6 +199,10 @@ fn run(context: &Context, command: Command) -> Result<()> {
 
 fn date(text: &str) -> Result<Date, String> {
     parse_date(text).map_err(for_clap)
+}
+
+fn parsed<T: std::str::FromStr<Err = Error>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(for_clap)
 }
 
 /// clap prints one line for a bad value, so the hint goes on it.

@@ -1,5 +1,6 @@
 //! `vendor` and `new`: templates in, a list of file changes out.
 
+pub mod demo;
 mod templates;
 pub mod vendor;
 

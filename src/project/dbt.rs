@@ -18,7 +18,11 @@ pub struct Dbt {
 impl Dbt {
     pub fn find(options: &Options) -> Result<Self> {
         let asked = options.dbt.as_deref().unwrap_or(Path::new("dbt"));
-        let found = which::which_in(asked, options.env.get("PATH"), &options.cwd).map_err(|_| {
+        // `pip install backstitch[duckdb]` puts dbt beside us, whether or not that folder is on PATH.
+        let beside_us =
+            std::env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
+        let on_path = which::which_in(asked, options.env.get("PATH"), &options.cwd);
+        let found = on_path.or_else(|_| which::which_in(asked, beside_us, &options.cwd)).map_err(|_| {
             Error::failed(match options.dbt {
                 Some(_) => format!("there is no dbt at {}", asked.display()),
                 None => "dbt is not on PATH".into(),

@@ -1,5 +1,9 @@
 //! The only printer. stdout holds the result alone; all else goes to stderr.
 
+pub mod backfill;
+pub mod demo;
+pub mod progress;
+pub mod status;
 pub mod vendor;
 
 use std::io::{IsTerminal, Write};

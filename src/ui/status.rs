@@ -1,0 +1,111 @@
+//! The wording of `status`, and its calendar.
+
+use jiff::civil::Date;
+
+use super::backfill::stretches;
+use super::{BOLD, DIM, GREEN, RED, YELLOW, count};
+use crate::backfill::{Coverage, Phase, RunStatus, TableStatus};
+use crate::sql::shell_word;
+use crate::window::{Unit, Window, add_days};
+
+const RUNS_SHOWN: usize = 5;
+const MONTHS_SHOWN: usize = 18;
+const COMMANDS_SHOWN: usize = 3;
+
+pub fn text(tables: &[TableStatus]) -> String {
+    match tables {
+        [] => "No run is recorded in this project's schemas.".into(),
+        _ => tables.iter().map(table).collect::<Vec<_>>().join("\n"),
+    }
+}
+
+fn table(status: &TableStatus) -> String {
+    let absent = if status.exists { "" } else { " (no such table now)" };
+    let mut text = format!("{BOLD}{}{BOLD:#}{absent}\n", status.table);
+    text.extend(status.runs[status.runs.len().saturating_sub(RUNS_SHOWN)..].iter().map(run));
+    if status.runs.is_empty() {
+        text += "  No run is recorded.\n";
+    }
+    if !status.leftovers.is_empty() {
+        text += &format!("  Tables left by runs: {}\n", status.leftovers.join(", "));
+    }
+    text.extend(status.days.iter().zip(&status.model).map(|(days, model)| coverage(days, model)));
+    text
+}
+
+fn run(run: &RunStatus) -> String {
+    let state = match run.state {
+        Phase::Finished => format!("{GREEN}finished{GREEN:#}"),
+        Phase::Aborted => "given up".into(),
+        Phase::Filling => format!("{YELLOW}unfinished{YELLOW:#}"),
+        Phase::Swapping | Phase::Swapped => format!("{RED}unfinished, in its swap{RED:#}"),
+    };
+    let range = run.range.map(|range| format!(" of {range}")).unwrap_or_default();
+    let started = run.started.strftime("%Y-%m-%d %H:%M UTC");
+    let mut text = format!(
+        "  Run {}: {}{range}, {state} {DIM}(started {started} by {}){DIM:#}\n",
+        run.run,
+        run.kind.label(),
+        run.by
+    );
+    if !run.left.is_empty() {
+        text += &format!("    {} left: {}\n", days(&run.left), stretches(&run.left));
+    }
+    text.extend(
+        run.resume
+            .iter()
+            .map(|command| format!("    If it is not running now, resume it: {command}\n")),
+    );
+    text
+}
+
+fn days(windows: &[Window]) -> String {
+    count(windows.iter().map(|window| window.days() as u64).sum(), "day")
+}
+
+fn coverage(coverage: &Coverage, model: &str) -> String {
+    let (rows, missing) = (count(coverage.rows, "row"), &coverage.missing);
+    let (Some(expected), Some(first), Some(last)) =
+        (coverage.expected, missing.first(), missing.last())
+    else {
+        return format!("  {rows}; no day is missing.\n");
+    };
+    let mut text = format!(
+        "  {rows}; {} with no rows ({}): {}\n\n",
+        days(missing),
+        coverage.timezone,
+        stretches(missing)
+    );
+    text += &calendar(expected, missing);
+    let all = [Window { from: first.from, until: last.until }];
+    for Window { from, until } in if missing.len() > COMMANDS_SHOWN { &all } else { &missing[..] } {
+        text += &format!(
+            "  backstitch backfill {} --from {from} --until {until} --in-place\n",
+            shell_word(model)
+        );
+    }
+    text
+}
+
+/// A line for each month in which a stretch of missing days starts or ends.
+fn calendar(expected: Window, missing: &[Window]) -> String {
+    let mut months: Vec<Date> = missing
+        .iter()
+        .flat_map(|hole| [hole.from, add_days(hole.until, -1)])
+        .map(|day| Unit::Month.floor(day))
+        .collect();
+    months.dedup();
+    let mut text = format!("  {DIM}         1        10        20        30{DIM:#}\n");
+    for month in &months[months.len().saturating_sub(MONTHS_SHOWN)..] {
+        let mark = |day: Date| match missing.iter().any(|hole| hole.contains(day)) {
+            true => format!("{RED}.{RED:#}"),
+            false if expected.contains(day) => format!("{GREEN}#{GREEN:#}"),
+            false => " ".into(),
+        };
+        let marks: String = (0..month.days_in_month())
+            .map(|offset| mark(add_days(*month, offset.into())))
+            .collect();
+        text += &format!("  {}  {}\n", month.strftime("%Y-%m"), marks.trim_end());
+    }
+    text + &format!("  {DIM}# has rows, . has none. To fill them:{DIM:#}\n")
+}

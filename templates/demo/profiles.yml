@@ -1,0 +1,7 @@
+backstitch_demo:
+  target: dev
+  outputs:
+    dev:
+      type: duckdb
+      path: <<database>>
+      schema: shop
