@@ -7,14 +7,14 @@
 
 
 {# The zone whose midnights cut the days: the model's own, else the var, else UTC. #}
-{% macro _append_diff_zone(node) %}
+{% macro _append_diff_zone(node, name=none) %}
     {% set aliases = {
         'JST': 'Asia/Tokyo',
         'KST': 'Asia/Seoul',
         'HKT': 'Asia/Hong_Kong',
         'SGT': 'Asia/Singapore',
     } %}
-    {% set name = _append_diff_meta(node).get('timezone') or var('append_diff_timezone', 'UTC') %}
+    {% set name = name or _append_diff_meta(node).get('timezone') or var('append_diff_timezone', 'UTC') %}
     {{ return(aliases.get(name | upper, name)) }}
 {% endmacro %}
 
@@ -88,6 +88,24 @@
 {% macro _append_diff_between(column, type, start, end, zone) %}
     {{ return(column ~ ' >= ' ~ _append_diff_literal(start, type, zone)
         ~ ' and ' ~ column ~ ' < ' ~ _append_diff_literal(end, type, zone)) }}
+{% endmacro %}
+
+
+{% macro _append_diff_day_sql(column, type, zone) %}
+    {% set is_trino = target.type in ['trino', 'presto', 'athena'] %}
+    {% if type == 'date' %}
+        {{ return(column) }}
+    {% elif type == 'text' %}
+        {{ return('cast(substr(' ~ column ~ ', 1, 10) as date)') }}
+    {% elif type == 'local_timestamp' or (type == 'timestamp' and zone == 'UTC') %}
+        {{ return('cast(' ~ column ~ ' as date)') }}
+    {% elif type == 'timestamp' %}
+        {% set column = 'with_timezone(' ~ column ~ ", 'UTC')" if is_trino
+            else '(' ~ column ~ " at time zone 'UTC')" %}
+    {% elif type == 'epoch' %}
+        {% set column = ('from_unixtime(' if is_trino else 'to_timestamp(') ~ column ~ ')' %}
+    {% endif %}
+    {{ return('cast(' ~ column ~ " at time zone '" ~ zone.replace("'", "''") ~ "' as date)") }}
 {% endmacro %}
 
 

@@ -13,9 +13,10 @@
     type            date, timestamp (no zone, holds UTC), local_timestamp (no zone, holds
                     wall-clock time), timestamptz, epoch (seconds) or text (ISO dates)
     before, after   whole days to read beyond the window, for rolling measures
+    day             one day in place of the window: a date, or 'yesterday'
 #}
-{% macro append_diff_window(column, type='timestamp', before=0, after=0) %}
-    {% set window = _append_diff_bounds(model) %}
+{% macro append_diff_window(column, type='timestamp', before=0, after=0, day=none) %}
+    {% set window = _append_diff_bounds(model) if day is none else _append_diff_one_day(day) %}
     {% set start = window.start - _append_diff_days(before, 'before') %}
     {% set end = window.end + _append_diff_days(after, 'after') %}
     {{ return(_append_diff_between(column, type, start, end, window.zone)) }}
@@ -54,6 +55,24 @@
 {% endmacro %}
 
 
+{# The date on which a time column falls, in the model's zone. `type` is as above. #}
+{% macro append_diff_day(column, type='timestamp') %}
+    {{ return(_append_diff_day_sql(column, type, _append_diff_zone(model))) }}
+{% endmacro %}
+
+
+{# A subquery: one row for each day of the window, in the column `day`. #}
+{% macro append_diff_spine() %}
+    {% set window = _append_diff_bounds(model) %}
+    {% set rows = [] %}
+    {% for offset in range((window.end - window.start).days) %}
+        {% set day = window.start + modules.datetime.timedelta(days=offset) %}
+        {% do rows.append("(date '" ~ day.isoformat() ~ "')") %}
+    {% endfor %}
+    {{ return('(select day from (values ' ~ rows | join(', ') ~ ') as days (day))') }}
+{% endmacro %}
+
+
 {# The macros below serve those above, and may change from one version to the next. #}
 
 {% macro _append_diff_bounds(node) %}
@@ -86,6 +105,14 @@
 {% endmacro %}
 
 
+{% macro _append_diff_one_day(day) %}
+    {% set zone = _append_diff_zone(model) %}
+    {% set one = modules.datetime.timedelta(days=1) %}
+    {% set start = _append_diff_today(zone) - one if day == 'yesterday' else _append_diff_date(day, 'day') %}
+    {{ return({'start': start, 'end': start + one, 'zone': zone}) }}
+{% endmacro %}
+
+
 {% macro _append_diff_begin(node) %}
     {% set begin = node.config.get('begin') %}
     {% if not begin or node.config.materialized == 'ephemeral' %}
@@ -103,7 +130,9 @@
         {{ return(this is none) }}
     {% endif %}
     {% set relation = adapter.get_relation(this.database, this.schema, this.table) %}
-    {{ return(relation is none or relation.type != 'table' or should_full_refresh()) }}
+    {# A `table` model keeps its history through the hook pair, even under --full-refresh. #}
+    {% set is_refresh = model.config.materialized != 'table' and should_full_refresh() %}
+    {{ return(relation is none or relation.type != 'table' or is_refresh) }}
 {% endmacro %}
 
 
@@ -122,7 +151,14 @@
             model.name ~ ' has no column `' ~ name ~ "`. Name its time column with event_time='...'.") %}
     {% endif %}
     {{ return({
-        'column': adapter.quote(found.name.replace('"', '""')),
+        'column': _append_diff_quote(found.name),
         'type': _append_diff_meta(model).get('time_type') or _append_diff_time_type(found.data_type),
     }) }}
+{% endmacro %}
+
+
+{# Older adapters do not escape a quote inside a name. #}
+{% macro _append_diff_quote(name) %}
+    {% set mark = adapter.quote('x')[0] %}
+    {{ return(mark ~ name.replace(mark, mark ~ mark) ~ mark) }}
 {% endmacro %}

@@ -1,6 +1,7 @@
 //! `vendor` and `new`: templates in, a list of file changes out.
 
 pub mod demo;
+pub mod scaffold;
 mod templates;
 pub mod vendor;
 
@@ -41,6 +42,11 @@ fn create(path: &Path, text: &str) -> Result<()> {
 /// `text` without what editors and Git add by themselves.
 pub fn plain(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+/// The line ending to use when adding to `text`.
+fn newline_of(text: &str) -> &'static str {
+    if text.contains("\r\n") { "\r\n" } else { "\n" }
 }
 
 /// A relative path as it is shown and recorded, the same on every system.

@@ -2,6 +2,7 @@
 
 pub mod backfill;
 pub mod demo;
+pub mod new;
 pub mod progress;
 pub mod status;
 pub mod vendor;

@@ -92,6 +92,8 @@
             {% do _append_diff_warn_of_hole(table, time, window) %}
         {% endif %}
         {% if not _append_diff_has_transactions() %}
+            {# The delete cannot be undone, so first see that the columns fit. #}
+            {% do _append_diff_run(_append_diff_insert(table, stage, columns) ~ ' where 1 = 0') %}
             {% do _append_diff_run('create table ' ~ _append_diff_note() ~ ' as select cast('
                 ~ dbt.string_literal(dbt.escape_single_quotes(in_window)) ~ ' as varchar) as deleted') %}
         {% endif %}
@@ -173,7 +175,7 @@
 {% macro _append_diff_insert(table, source, columns) %}
     {% set names = [] %}
     {% for column in columns %}
-        {% do names.append(adapter.quote(column.name.replace('"', '""'))) %}
+        {% do names.append(_append_diff_quote(column.name)) %}
     {% endfor %}
     {% set names = names | join(', ') %}
     {{ return('insert into ' ~ table ~ ' (' ~ names ~ ') select ' ~ names ~ ' from ' ~ source) }}

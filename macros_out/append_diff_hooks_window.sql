@@ -1,0 +1,82 @@
+{# The pre-hook must set aside the very window that the model builds. These macros work it out. #}
+
+
+{% macro _append_diff_hook_window(range, time) %}
+    {% set zone = _append_diff_hook_zone() %}
+    {% set today = _append_diff_today(zone) %}
+    {% set own_window = modules.re.search('[.]append_diff_(window|from|until|spine) ',
+        model.depends_on.macros | join(' ') ~ ' ') %}
+    {% set vars = {} if own_window else _append_diff_hook_vars() %}
+
+    {% if own_window or 'append_diff_from' in vars %}
+        {% set window = _append_diff_bounds(model) %}
+        {{ return(_append_diff_between(time.column, time.type, window.start, window.end, zone)) }}
+    {% endif %}
+
+    {% set range = vars.get('append_diff_range', range) %}
+    {% set start, end = _append_diff_read_range(range, today) %}
+    {% if 'append_diff_start' in vars or 'append_diff_end' in vars %}
+        {% set first = vars.get('append_diff_start', (start - today).days) | int %}
+        {% set last = vars.get('append_diff_end', (end - today).days - 1) | int %}
+        {% set range = '-' ~ (last + 1 - first) ~ 'd/' ~ (last + 1) ~ 'd' %}
+        {% set start, end = _append_diff_read_range(range, today) %}
+    {% endif %}
+
+    {# On Treasure Data the model goes by the engine's clock, so the hook does too. #}
+    {% if time.type == 'epoch' and 'treasuredata' in target.get('host', '') %}
+        {{ return('td_interval(' ~ time.column ~ ", '" ~ range ~ "', '" ~ zone ~ "')") }}
+    {% endif %}
+    {{ return(_append_diff_between(time.column, time.type, start, end, zone)) }}
+{% endmacro %}
+
+
+{# The window vars that the model reads. One that it does not read must not move the hook. #}
+{% macro _append_diff_hook_vars() %}
+    {% set names = ['append_diff_from', 'append_diff_range', 'append_diff_start', 'append_diff_end'] %}
+    {% set read = modules.re.findall('var[(]\\s*.(' ~ names | join('|') ~ ')\\b', model.raw_code) %}
+    {% set own_macro = 'macro[.](?!dbt)[^.]+[.](?!(pre_hook_|post_hook_)?append_diff)' %}
+
+    {# It may read them in a macro, and then their values should show in its SQL. #}
+    {% if not read and modules.re.search(own_macro, model.depends_on.macros | join(' ')) %}
+        {% for name in names[:3] if var(name, none) is not none %}
+            {% set value = '(?<![\\w-])' ~ modules.re.escape(var(name) | string) ~ '(?![0-9])' %}
+            {% if modules.re.search(value, model.compiled_code) %}
+                {% do read.extend(names[2:] if name == 'append_diff_start' else [name]) %}
+            {% endif %}
+        {% endfor %}
+        {% set passed = names | select('in', invocation_args_dict.get('vars') or {}) | join(', ') %}
+        {% if passed and not read %}
+            {% do exceptions.raise_compiler_error('The pre-hook cannot tell whether ' ~ model.name
+                ~ ' reads ' ~ passed ~ '. Call var() in the model itself, or leave it out of this run.') %}
+        {% endif %}
+    {% endif %}
+
+    {% set values = {} %}
+    {% for name in read if var(name, none) is not none %}
+        {% do values.update({name: var(name)}) %}
+    {% endfor %}
+    {{ return(values) }}
+{% endmacro %}
+
+
+{# `-7d/0d`, `-10d/-20d` or `-7d/2024-06-11`, as its first day and the day after its last. #}
+{% macro _append_diff_read_range(range, today) %}
+    {% set parts = modules.re.fullmatch('([-+]?0*[1-9][0-9]*)d(?:/(?:([-+]?[0-9]+)d|([0-9-]{10})))?', range | string) %}
+    {% if not parts %}
+        {% do exceptions.raise_compiler_error('`' ~ range ~ '` is not a range of days. '
+            ~ 'Write it as -7d/0d, -10d/-20d or -7d/2024-06-11.') %}
+    {% endif %}
+    {% set days, offset, date = parts.groups() %}
+    {% set base = _append_diff_date(date, 'The range') if date
+        else today + modules.datetime.timedelta(days=(offset or 0) | int) %}
+    {{ return([base, base + modules.datetime.timedelta(days=days | int)] | sort) }}
+{% endmacro %}
+
+
+{# The zone that the model passes to td_interval or td_time_range, else its configured zone. #}
+{% macro _append_diff_hook_zone() %}
+    {% set argument = '(?:[^()]|[(](?:[^()]|[(][^()]*[)])*[)])*?' %}
+    {% set call = '(?i)td_(?:interval|time_range)\\s*[(]' ~ argument ~ ",\\s*'([A-Z][\\w/+-]*)'\\s*[)]" %}
+    {% set found = modules.re.search(call, model.compiled_code) %}
+    {{ return(_append_diff_zone(model, found.group(1) if found else none)) }}
+{% endmacro %}

@@ -1,0 +1,97 @@
+//! The model or source that a scaffold reads.
+
+use super::names;
+use crate::error::{Error, Result, nearest};
+use crate::project::{Node, Project};
+use crate::warehouse::{Access, Column, Warehouse};
+
+#[derive(Debug, Clone)]
+pub struct Input {
+    /// As the user wrote it: `orders` or `raw.orders`.
+    pub name: String,
+    /// The Jinja that names it: `ref('orders')`.
+    pub call: String,
+    /// Empty if they are not known.
+    pub columns: Vec<Column>,
+}
+
+impl Input {
+    /// Takes the name on trust, for when the project cannot be read.
+    pub fn unchecked(name: &str) -> Result<Self> {
+        names::check("an input", name)?;
+        let call = match name.split_once('.') {
+            Some((source, table)) if !source.is_empty() && !table.is_empty() => {
+                source_call(source, table)
+            }
+            None if !name.contains('/') => format!("ref({})", names::in_jinja(name)),
+            _ => {
+                return Err(Error::failed(format!("`{name}` cannot be an input"))
+                    .hint("give a model's name, or source_name.table"));
+            }
+        };
+        Ok(Input { name: name.into(), call, columns: Vec::new() })
+    }
+
+    /// Finds the input in the project, and its columns in the warehouse if that answers.
+    pub fn find(project: &Project, name: &str) -> Result<Self> {
+        let manifest = &project.manifest;
+        let can_be_read =
+            |node: &&Node| ["model", "seed", "snapshot"].contains(&node.resource_type.as_str());
+        let nodes = manifest.sources.values().chain(manifest.nodes.values().filter(can_be_read));
+        let named: Vec<(String, &Node)> = nodes
+            .filter(|node| node.version == node.latest_version)
+            .map(|node| match &node.source_name {
+                Some(source) => (format!("{source}.{}", node.name), node),
+                None => (node.name.clone(), node),
+            })
+            .collect();
+        let found = named.iter().filter(|(known, _)| known == name).map(|(_, node)| node);
+        let node =
+            found.min_by_key(|node| node.package_name != project.file.name).ok_or_else(|| {
+                Error::failed(format!("the project has no model or source `{name}`")).hint(
+                    match nearest(name, named.iter().map(|(known, _)| known.as_str())) {
+                        Some(near) => format!("did you mean `{near}`?"),
+                        None => "give a model's name, or source_name.table".into(),
+                    },
+                )
+            })?;
+        let call = match &node.source_name {
+            Some(source) => source_call(source, &node.name),
+            None => format!("ref({})", names::in_jinja(&node.name)),
+        };
+        let columns = columns(project, node).unwrap_or_else(|error| {
+            project.log.warn(&format!("the columns of {name} are not known: {error}"));
+            Vec::new()
+        });
+        Ok(Input { name: name.into(), call, columns })
+    }
+
+    /// The column that the user means by `name`, spelled as the warehouse has it.
+    pub fn column(&self, name: &str) -> Result<Column> {
+        if self.columns.is_empty() {
+            return Ok(Column { name: name.into(), data_type: String::new() });
+        }
+        let exact = self.columns.iter().find(|column| column.name == name);
+        let folded = || self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
+        exact.or_else(folded).cloned().ok_or_else(|| {
+            let known: Vec<&str> = self.columns.iter().map(|column| column.name.as_str()).collect();
+            Error::failed(format!("{} has no column `{name}`", self.name)).hint(
+                match nearest(name, known.iter().copied()) {
+                    Some(near) => format!("did you mean `{near}`?"),
+                    None => format!("it has: {}", known.join(", ")),
+                },
+            )
+        })
+    }
+}
+
+fn source_call(source: &str, table: &str) -> String {
+    format!("source({}, {})", names::in_jinja(source), names::in_jinja(table))
+}
+
+fn columns(project: &Project, node: &Node) -> Result<Vec<Column>> {
+    let relation = node.relation_name.as_ref().ok_or_else(|| Error::failed("it is ephemeral"))?;
+    let warehouse = Warehouse::new(project, Access::Read);
+    let mut connection = warehouse.connect()?;
+    Ok(warehouse.dialect().describe(connection.as_mut(), &format!("select * from {relation}"))?)
+}

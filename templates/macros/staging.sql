@@ -1,0 +1,172 @@
+{#
+    On the staging target, a run builds what you select and reads every other parent from prod.
+    On other targets, ref() and source() are dbt's own.
+
+    A parent's stg_relation_strategy, in its meta or its config, says how it is read:
+        switch_relation   straight from prod (the default)
+        copy              from a copy in staging, made as the run starts
+
+    var                 default
+    stg_target          stg
+    stg_prod_target     prod
+    stg_schema_prefix   <the staging target>_
+    stg_prod_database   the staging target's database
+    stg_prod_schema     the staging target's schema
+
+    If the project has its own generate_schema_name, define stg_prod_schema_name(node) too.
+#}
+
+{% macro ref() %}
+    {% set relation = builtins.ref(*varargs, **kwargs) %}
+    {% if execute and target.name == var('stg_target', 'stg') %}
+        {{ return(_stg_redirect(relation, graph.get('nodes'))) }}
+    {% endif %}
+    {{ return(relation) }}
+{% endmacro %}
+
+
+{% macro source(source_name, table_name) %}
+    {% set relation = builtins.source(source_name, table_name) %}
+    {% if execute and target.name == var('stg_target', 'stg') %}
+        {{ return(_stg_redirect(relation, graph.get('sources'))) }}
+    {% endif %}
+    {{ return(relation) }}
+{% endmacro %}
+
+
+{# Another node's setting, from its meta or else its config. #}
+{% macro config_get_with_graph(unique_id, key, default=none) %}
+    {% set node = graph.get('nodes', {}).get(unique_id) or graph.get('sources', {}).get(unique_id) %}
+    {% if node %}
+        {% for place in [node.config.get('meta'), node.get('meta'), node.get('source_meta'), node.config] %}
+            {% if place and place.get(key) is not none %}
+                {{ return(place.get(key)) }}
+            {% endif %}
+        {% endfor %}
+    {% endif %}
+    {{ return(default) }}
+{% endmacro %}
+
+
+{# The on-run-start hook. Copying inside ref() would race between threads. #}
+{% macro stg_copy_parents() %}
+    {% if execute and target.name == var('stg_target', 'stg') and flags.WHICH in ['run', 'build', 'snapshot'] %}
+        {% set visits = selected_resources | select('in', graph.nodes) | list %}
+        {% set seen = {}.fromkeys(visits) %}
+        {% set taken = {} %}
+        {% for node in graph.nodes.values() if node.unique_id in seen and node.relation_name %}
+            {% do taken.update({(node.database, node.schema, node.alias) | join('.') | lower: node.unique_id}) %}
+        {% endfor %}
+        {% for id in visits %}
+            {% do _stg_copy_parents_of(graph.nodes[id], seen, taken) %}
+        {% endfor %}
+    {% endif %}
+    {{ return('') }}
+{% endmacro %}
+
+
+{# dbt reads a unit test's column types from the parent's table, which staging may not have. #}
+{% macro get_columns_for_unit_tests(relation) %}
+    {% set is_input = model.resource_type != 'unit_test' %}
+    {% if is_input and target.name == var('stg_target', 'stg') and load_cached_relation(relation) is none %}
+        {% set prefix = var('stg_schema_prefix', target.name ~ '_') %}
+        {% set base = relation.schema[prefix | length:] if relation.schema.startswith(prefix) else relation.schema %}
+        {% set node = dict(model, config={'schema': none if base == target.schema else base}) %}
+        {% do node.update({'resource_type': 'source'} if model.get('source_name') else {}) %}
+        {% set relation = load_cached_relation(_stg_places(relation, node).prod) or relation %}
+    {% endif %}
+    {{ return(dbt.get_columns_for_unit_tests(relation)) }}
+{% endmacro %}
+
+
+{# The macros below serve those above, and may change from one version to the next. #}
+
+{% macro _stg_redirect(relation, nodes) %}
+    {# Ephemeral parents, the inputs of unit tests and deferred parents match no node. #}
+    {% for id in model.depends_on.get('nodes', []) if not relation.is_cte and id in (nodes or {}) %}
+        {% set node = nodes[id] %}
+        {% if (node.get('alias') or node.identifier) == relation.identifier and node.schema == relation.schema
+            and node.database == relation.database %}
+            {{ return(relation if id in selected_resources and id[:7] != 'source.' else _stg_choose(relation, node)) }}
+        {% endif %}
+    {% endfor %}
+    {{ return(relation) }}
+{% endmacro %}
+
+
+{% macro _stg_choose(relation, node) %}
+    {% set strategy = config_get_with_graph(node.unique_id, 'stg_relation_strategy', 'switch_relation') %}
+    {% if strategy not in ['switch_relation', 'copy'] %}
+        {% do exceptions.raise_compiler_error(node.name ~ ' has the stg_relation_strategy `' ~ strategy
+            ~ '`. Use switch_relation or copy.') %}
+    {% endif %}
+    {% set places = _stg_places(relation, node) %}
+    {# `dbt test` selects no models, but its tests are meant for what staging has built. #}
+    {% set is_tested = flags.WHICH == 'test' and node.resource_type != 'source'
+        and model.resource_type == 'test' and model.get('attached_node') in [none, node.unique_id] %}
+
+    {% if (strategy == 'copy' or is_tested) and load_cached_relation(places.staging) is not none %}
+        {{ return(places.staging) }}
+    {% elif places.prod.path == relation.path or load_cached_relation(places.prod) is not none %}
+        {{ return(places.prod) }}
+    {% endif %}
+    {% do exceptions.warn(model.name ~ ' reads ' ~ node.name ~ ' from staging, as prod has no '
+        ~ places.prod.render()) %}
+    {{ return(relation) }}
+{% endmacro %}
+
+
+{# Where a node is in prod, and in staging. replace_path keeps --empty and microbatch filters. #}
+{% macro _stg_places(relation, node) %}
+    {% set is_own_database = relation.database == target.database and not node.config.get('database') %}
+    {% set database = var('stg_prod_database', relation.database) if is_own_database else relation.database %}
+    {% if node.resource_type == 'source' %}
+        {# A source stays in the schema that it declares. Only a copy of it goes elsewhere. #}
+        {% set schema = var('stg_schema_prefix', target.name ~ '_') ~ relation.schema %}
+        {{ return({
+            'prod': relation.replace_path(database=database),
+            'staging': relation.replace_path(database=target.database, schema=schema),
+        }) }}
+    {% endif %}
+    {% set schema = node.config.get('target_schema')
+        or (stg_prod_schema_name(node) if stg_prod_schema_name is defined
+            else node.config.get('schema') or var('stg_prod_schema', target.schema)) %}
+    {{ return({'prod': relation.replace_path(database=database, schema=schema | trim), 'staging': relation}) }}
+{% endmacro %}
+
+
+{% macro _stg_copy_parents_of(child, seen, taken) %}
+    {% for id in child.depends_on.get('nodes', []) if id not in seen %}
+        {% do seen.update({id: none}) %}
+        {% set node = graph.nodes.get(id) or graph.sources.get(id) %}
+        {% if node and node.config.get('materialized') == 'ephemeral' %}
+            {% do _stg_copy_parents_of(node, seen, taken) %}
+        {% elif config_get_with_graph(id, 'stg_relation_strategy') == 'copy' %}
+            {% do _stg_copy(node, taken) %}
+        {% endif %}
+    {% endfor %}
+{% endmacro %}
+
+
+{% macro _stg_copy(node, taken) %}
+    {% set name = node.get('alias') or node.identifier %}
+    {% set places = _stg_places(api.Relation.create(node.database, node.schema, name, type='table'), node) %}
+    {% set prod, copy = places.prod, places.staging %}
+    {% set key = (copy.database, copy.schema, copy.identifier) | join('.') | lower %}
+    {% set origin = (prod.database, prod.schema, prod.identifier) | join('.') | lower %}
+    {% if key == origin or taken.get(key) == origin or load_cached_relation(prod) is none %}
+        {{ return(none) }}
+    {% elif key in taken %}
+        {% do exceptions.raise_compiler_error('The copy of ' ~ node.name ~ ' would take the place of '
+            ~ taken[key] ~ ' in ' ~ copy.schema ~ '. Give it the strategy switch_relation.') %}
+    {% endif %}
+    {% do taken.update({key: origin}) %}
+
+    {% do log('Copying ' ~ prod ~ ' to ' ~ copy, info=true) %}
+    {% set old = load_cached_relation(copy) %}
+    {% do adapter.create_schema(copy.without_identifier()) %}
+    {% do drop_relation_if_exists(old) %}
+    {% call statement('stg_copy') %} create table {{ copy }} as select * from {{ prod }} {% endcall %}
+    {% do adapter.commit() %}
+    {% do adapter.cache_added(copy) %}
+{% endmacro %}

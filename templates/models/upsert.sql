@@ -1,0 +1,42 @@
+{{ config(
+    materialized='incremental',
+    incremental_strategy='delete+insert',
+    unique_key=[<< keys | map(attribute='sql_in_jinja') | join(', ') >>],
+    event_time=<< time.jinja >>,
+    on_schema_change='append_new_columns'<< meta | replace(', ', ',\n    ', 1) >>
+) }}
+
+{% set target_date = var('target_date', 'yesterday') %}
+
+with numbered as (
+    select
+        *,
+        row_number() over (
+            partition by << keys | map(attribute='sql') | join(', ') >>
+            order by << ([time.sql ~ ' desc'] + tie_breakers) | join(', ') >>
+        ) as << copy_number >>
+    from {{ << input >> }}
+    where << time.sql >> is not null
+<% for key in keys %>
+        and << key.sql >> is not null
+<% endfor %>
+    {% if is_incremental() %}
+        and {{ append_diff_window(<< time.arguments >>, day=target_date) }}
+    {% endif %}
+)
+
+select
+    << columns | join(',\n    ') or '*' >>
+from numbered
+where << copy_number >> = 1
+{% if is_incremental() %}
+    -- Running an old day again must not replace a later row.
+    and not exists (
+        select 1
+        from {{ this }} as loaded
+        where loaded.<< time.sql >> > numbered.<< time.sql >>
+<% for key in keys %>
+            and loaded.<< key.sql >> = numbered.<< key.sql >>
+<% endfor %>
+    )
+{% endif %}

@@ -1,0 +1,50 @@
+<% import 'workflows/shared.yml' as shared %>
+# After a merge: applies the change, saves the new state, and runs any column edits.
+name: Backstitch apply
+
+on:
+  push:
+    branches: [main]
+
+permissions: {}
+
+concurrency:
+  group: backstitch-apply
+  cancel-in-progress: false
+
+<< shared.settings() >>
+
+jobs:
+  apply:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write # to commit the edits that were run
+      id-token: write # to read and save the state
+    steps:
+<< shared.install(pushes=true) >>
+
+<< shared.fetch_state('BACKSTITCH_WRITE_ROLE') >>
+
+      - name: Plan and apply
+        run: |
+          backstitch plan --target "$DBT_TARGET" --state "$RUNNER_TEMP/state" --out "$RUNNER_TEMP/plan.json"
+          backstitch apply --target "$DBT_TARGET" --plan "$RUNNER_TEMP/plan.json" --yes
+      - name: Save the state to AWS
+        env:
+          STATE_URL: ${{ vars.BACKSTITCH_STATE_URL }}
+        run: aws s3 cp --recursive "$RUNNER_TEMP/state" "$STATE_URL"
+
+      - name: Run the column edits
+        id: edit
+        run: backstitch edit --target "$DBT_TARGET" --yes
+      - name: Commit the edits that were run
+        if: ${{ !cancelled() && steps.edit.outcome != 'skipped' }}
+        run: |
+          git ls-files -z --deleted --others -- '*/append_diff_column_edit*' | xargs -0 -r git add --
+          if ! git diff --cached --quiet; then
+            git config user.name 'github-actions[bot]'
+            git config user.email 'github-actions[bot]@users.noreply.github.com'
+            git commit --message 'Move the column edits that were run'
+            git pull --rebase --autostash
+            git push
+          fi
