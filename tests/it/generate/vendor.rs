@@ -19,7 +19,7 @@ fn files(root: &Path) -> BTreeMap<String, String> {
 #[test]
 fn macros_out_is_fresh() {
     let lab = Lab::offline();
-    lab.backstitch(&["vendor"]).ok();
+    lab.backstitch(&["vendor", "hooks", "staging"]).ok();
     let generated = files(&lab.dir.join("macros/backstitch"));
     let committed = Path::new(env!("CARGO_MANIFEST_DIR")).join("macros_out");
     if std::env::var("INSTA_UPDATE").as_deref() == Ok("always") {
@@ -33,4 +33,94 @@ fn macros_out_is_fresh() {
         files(&committed) == generated,
         "macros_out/ is stale: run `INSTA_UPDATE=always cargo test macros_out`"
     );
+}
+
+const WINDOW: &str = "macros/backstitch/append_diff_window.sql";
+
+/// Makes the record say that `release` wrote `text` to `path`.
+fn pretend_release_wrote(lab: &Lab, release: &str, path: &str, text: &str) {
+    lab.write(path, text);
+    let mut record: serde_json::Value = serde_json::from_str(&lab.read("backstitch.lock")).unwrap();
+    record["files"][path] = serde_json::json!({ "set": "append-diff", "backstitch": release, "sha256": backstitch::hash::of(text) });
+    lab.write("backstitch.lock", &record.to_string());
+}
+
+#[test]
+fn a_second_run_changes_nothing_even_after_a_windows_checkout() {
+    let lab = Lab::offline();
+    let all = ["vendor", "hooks", "staging", "github", "vscode"];
+    lab.backstitch(&["vendor", "--check"]).exits(1).says("missing");
+    assert!(!lab.dir.join("macros").exists());
+    insta::assert_snapshot!(lab.backstitch(&all));
+    for (path, text) in files(&lab.dir) {
+        lab.write(&path, &format!("\u{feff}{}", text.replace('\n', "\r\n")));
+    }
+    let before = files(&lab.dir);
+    lab.backstitch(&all).ok();
+    let report = lab.backstitch(&["vendor", "--check", "--json"]).ok().json();
+    assert_eq!(report["files"].as_array().unwrap().len(), 13);
+    assert_eq!(files(&lab.dir), before);
+
+    lab.write("dbt_project.yml", "name: lab\n");
+    lab.backstitch(&["vendor", "--check"]).exits(1).says("next: backstitch vendor staging");
+}
+
+#[test]
+fn an_edited_file_is_shown_and_kept_unless_forced() {
+    let lab = Lab::offline();
+    lab.backstitch(&["vendor"]).ok();
+    let original = lab.read(WINDOW);
+    lab.write(WINDOW, &original.replace("(default 7)", "(default 8)"));
+    let before = files(&lab.dir);
+    insta::assert_snapshot!(lab.backstitch(&["vendor", "hooks"]));
+    lab.backstitch(&["vendor", "--check"]).exits(1).says("backstitch vendor append-diff --force");
+    assert_eq!(files(&lab.dir), before);
+    lab.backstitch(&["vendor", "--force"]).ok();
+    assert_eq!(lab.read(WINDOW), original);
+}
+
+#[test]
+fn untouched_files_are_upgraded_but_never_downgraded() {
+    let lab = Lab::offline();
+    lab.backstitch(&["vendor"]).ok();
+    let fresh = files(&lab.dir);
+    pretend_release_wrote(&lab, "0.0.1", WINDOW, "{# old #}");
+    pretend_release_wrote(
+        &lab,
+        "0.0.1",
+        "macros/backstitch/gone.sql",
+        "{% macro append_diff_from() %}",
+    );
+    lab.backstitch(&["vendor", "--check"]).exits(1).says("outdated").says("obsolete");
+    lab.backstitch(&["vendor"]).ok();
+    assert_eq!(files(&lab.dir), fresh);
+
+    pretend_release_wrote(&lab, "99.0.0", WINDOW, "{# new #}");
+    lab.backstitch(&["vendor"]).exits(1).says("is from a later Backstitch");
+    lab.write("backstitch.lock", r#"{"version": 2, "files": []}"#);
+    lab.backstitch(&["vendor"]).exits(2).says("upgrade Backstitch");
+    lab.write("backstitch.lock", "<<<<<<< HEAD");
+    lab.backstitch(&["vendor"]).exits(2).says("backstitch.lock cannot be read");
+}
+
+#[test]
+fn macros_follow_the_macro_path() {
+    let lab = Lab::offline();
+    lab.backstitch(&["vendor"]).ok();
+    lab.write("dbt_project.yml", "name: lab\nmacro-paths: ['./共通 macros', macros]\n");
+    lab.backstitch(&["vendor"]).ok();
+    assert_eq!(files(&lab.dir.join("共通 macros/backstitch")).len(), 4);
+    assert_eq!(files(&lab.dir.join("macros")).len(), 0);
+}
+
+#[test]
+fn s7_the_projects_own_macros_are_named_and_left_alone() {
+    let lab = Lab::offline();
+    lab.write("macros/schemas.sql", "{% macro generate_schema_name(name, node) %}x{% endmacro %}");
+    lab.write("macros/deep/ref.sql", "{%- macro ref() -%}x{% endmacro %}");
+    let before = files(&lab.dir);
+    insta::assert_snapshot!(lab.backstitch(&["vendor", "staging", "--force"]));
+    assert_eq!(files(&lab.dir), before);
+    lab.write("macros/deep/ref.sql", "");
+    lab.backstitch(&["vendor", "staging"]).exits(1).says("add a macro stg_prod_schema_name(node)");
 }

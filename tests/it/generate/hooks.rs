@@ -1,0 +1,71 @@
+//! M8: the hook pair on `table` models.
+
+use super::{Run, assert_same_rows, load_events, with_oldest_dbt};
+use crate::on_engines;
+use crate::support::{Engine, Lab};
+
+on_engines!(m8_history_survives);
+
+#[test]
+fn m8_history_survives_on_the_oldest_dbt() {
+    with_oldest_dbt(Lab::postgres()).into_iter().for_each(m8_history_survives);
+}
+
+/// Asserts that `model` holds the events of these days of March in Tokyo, once each.
+#[track_caller]
+fn assert_days(lab: &Lab, model: &str, days: &str) {
+    let day = "extract(day from ts + interval '9' hour)";
+    let expected =
+        format!("select id from $schema.events where id < 240 and ({})", days.replace('$', day));
+    assert_same_rows(lab, &format!("select id from $schema.{model}"), &expected);
+}
+
+fn m8_history_survives(lab: Lab) {
+    load_events(&lab);
+    lab.copy_fixture("hooks");
+    lab.backstitch(&["vendor", "hooks"]).ok();
+
+    Run::new(&lab, "run", "step: 1, append_diff_today: 2024-03-12")
+        .fails(&[("no_post_hook", "Add post_hook_append_diff_in_sql() as its post-hook")]);
+    assert_days(&lab, "offsets", "$ between 5 and 11");
+
+    Run::new(&lab, "run --exclude no_post_hook", "step: 2, append_diff_today: 2024-03-14").fails(
+        &[
+            ("breaks", "no_such_column"),
+            ("dies_between", "no_such_table"),
+            ("too_wide", "outside the window of its pre-hook, first on 2024-03-06"),
+        ],
+    );
+    assert_days(&lab, "offsets", "$ between 5 and 13");
+    assert_days(&lab, "breaks", "$ between 5 and 11");
+    if lab.engine == Engine::Trino {
+        assert_days(&lab, "too_wide", "$ between 5 and 13");
+        assert_days(&lab, "dies_between", "$ between 7 and 13");
+    } else {
+        assert_days(&lab, "too_wide", "$ between 5 and 11");
+        assert_days(&lab, "dies_between", "$ between 5 and 11");
+    }
+
+    // As after a death between dbt's two renames.
+    lab.execute(&[
+        "create table $schema.tmp__too_wide as select * from $schema.too_wide",
+        "drop table $schema.too_wide",
+    ]);
+    let moved = "append_diff_start: -4, append_diff_end: -3, append_diff_range: -2d/2024-03-14";
+    Run::new(
+        &lab,
+        "run -s offsets ranged breaks",
+        &format!("step: 3, append_diff_today: 2024-03-29, {moved}"),
+    )
+    .fails(&[("breaks", "cannot tell whether breaks reads append_diff_range")]);
+    Run::new(&lab, "run -s breaks dies_between too_wide", "step: 3, append_diff_today: 2024-03-29")
+        .fails(&[]);
+    let last = if lab.engine == Engine::Trino { 13 } else { 11 };
+    assert_days(&lab, "offsets", "$ between 5 and 13 or $ in (25, 26)");
+    assert_days(&lab, "breaks", "$ between 5 and 11 or $ between 22 and 28");
+    for model in ["dies_between", "too_wide"] {
+        assert_days(&lab, model, &format!("$ between 5 and {last} or $ between 22 and 28"));
+    }
+    assert_days(&lab, "ranged", "$ between 5 and 13");
+    assert_eq!(lab.tables().iter().find(|name| name.starts_with("tmp__")), None);
+}

@@ -1,0 +1,207 @@
+//! The `append_diff` materialization under plain dbt. One project lives through a month, since
+//! each call of dbt takes seconds.
+
+use super::{Run, assert_same_rows, load_events, with_oldest_dbt};
+use crate::on_engines;
+use crate::support::{Engine, Lab};
+
+on_engines!(a_month_of_runs);
+
+#[test]
+fn a_month_of_runs_on_the_oldest_dbt() {
+    with_oldest_dbt(Lab::postgres()).into_iter().for_each(a_month_of_runs);
+}
+
+fn a_month_of_runs(lab: Lab) {
+    load_events(&lab);
+    lab.execute(&["create table $schema.hook_log (entry varchar)"]);
+    lab.copy_fixture("append_diff");
+    lab.backstitch(&["vendor"]).ok();
+    first_run(&lab);
+    windows_in_other_zones(&lab);
+    second_run(&lab);
+    schema_changes(&lab);
+    configs_of_dbt(&lab);
+    after_missed_runs(&lab);
+    empty_and_full_refresh(&lab);
+}
+
+/// Asserts that `model` holds the events of these days of March, once each.
+#[track_caller]
+fn assert_days(lab: &Lab, model: &str, days: &str) {
+    let expected = format!("select id from $schema.events where extract(day from day) {days}");
+    assert_same_rows(lab, &format!("select id from $schema.{model}"), &expected);
+}
+
+#[track_caller]
+fn assert_first_seen(lab: &Lab, until: &str) {
+    let expected = format!(
+        "select user_id, min(time) from $schema.events
+         where user_id is not null and day < date '{until}' group by 1"
+    );
+    assert_same_rows(lab, "select user_id, time from $schema.first_seen", &expected);
+}
+
+/// M1, M6, W2, W6
+fn first_run(lab: &Lab) {
+    Run::new(lab, "build", "step: 1, append_diff_today: 2024-03-12")
+        .fails(&[
+            ("null_time", "8 row(s) with a NULL time or outside the window"),
+            ("incremental_habit", "is_incremental() is always false"),
+            ("wider_than_parent", "windowed_parent has another window"),
+        ])
+        .says("plain has no `begin`, so it starts at 2024-03-05")
+        .says("PASS plain::keeps_the_window")
+        .says("PASS first_seen::skips_the_users_seen");
+    assert_days(lab, "plain", "between 5 and 11");
+    assert_same_rows(
+        lab,
+        "select id from $schema.tokyo",
+        "select id from $schema.events
+         where ts >= timestamp '2024-03-01 15:00:00' and ts < timestamp '2024-03-11 15:00:00'",
+    );
+    assert_first_seen(lab, "2024-03-12");
+    assert!(
+        !lab.tables().iter().any(|name| name.starts_with("null_time") || name.contains("__dbt"))
+    );
+}
+
+/// W3
+fn windows_in_other_zones(lab: &Lab) {
+    // Midnight is at 05:00 UTC until the 10th and at 04:00 after it; event 64 is at 00:00 on the 9th.
+    let in_new_york = ["2024-03-09|66|73", "2024-03-10|74|81", "2024-03-11|82|89"];
+    let as_written = ["2024-03-09|64|71", "2024-03-10|72|79", "2024-03-11|80|87"];
+    let mut expected = Vec::new();
+    for (types, days) in [
+        (["timestamp", "timestamptz", "epoch"], in_new_york),
+        (["local_timestamp", "date", "text"], as_written),
+    ] {
+        expected.extend(types.iter().flat_map(|kind| days.map(|day| format!("{kind}|{day}"))));
+    }
+    expected.sort();
+    assert_eq!(lab.rows("select * from $schema.new_york"), expected);
+    assert_eq!(
+        lab.rows("select * from $schema.midnights"),
+        [
+            "t >= timestamp 2024-03-10 05:00:00 and t < timestamp 2024-03-11 04:00:00",
+            "t >= timestamp 2024-11-03 04:00:00 and t < timestamp 2024-11-04 05:00:00",
+        ]
+    );
+}
+
+/// M1, M2, W6
+fn second_run(lab: &Lab) {
+    lab.execute(&["create view $schema.over_tokyo as select id from $schema.tokyo"]);
+    // dbt saves the main statement just before it sends it: after the delete, before the insert.
+    let saved_sql = lab.dir.join("target/run/lab/models/plain.sql");
+    std::fs::remove_file(&saved_sql).unwrap();
+    std::fs::create_dir(&saved_sql).unwrap();
+    let models = "plain tokyo first_seen breaks misfit strays dressed changes*";
+    let output =
+        Run::new(lab, &format!("run -s {models}"), "step: 2, append_diff_today: 2024-03-13")
+            .fails(&[
+                ("plain", "Is a directory"),
+                ("breaks", "no_such_column"),
+                ("misfit", "Error"),
+                ("strays", "1 row(s) with a NULL time or outside the window"),
+                ("changes_fail", "out of sync"),
+            ])
+            .says("changes has new columns (added). They are NULL before the window");
+    assert!(!output.stdout.contains("has no rows from"), "{output}");
+    std::fs::remove_dir(saved_sql).unwrap();
+
+    for model in ["breaks", "misfit", "strays"] {
+        assert_days(lab, model, "between 5 and 11");
+    }
+    assert_days(lab, "plain", if lab.engine == Engine::Trino { "= 5" } else { "between 5 and 11" });
+    assert_first_seen(lab, "2024-03-13");
+    assert_same_rows(
+        lab,
+        "select id from $schema.over_tokyo",
+        "select id from $schema.events
+         where ts >= timestamp '2024-03-01 15:00:00' and ts < timestamp '2024-03-12 15:00:00'",
+    );
+}
+
+/// M4
+fn schema_changes(lab: &Lab) {
+    let added = "case when day > date '2024-03-10' then amount end";
+    let appended = format!("case when day = date '2024-03-10' then user_id end, day, id, {added}");
+    for (model, columns, last_day) in [
+        ("changes", appended.as_str(), 12),
+        ("changes_append_new_columns", &appended, 12),
+        ("changes_sync_all_columns", &format!("day, id, {added}"), 12),
+        ("changes_ignore", "user_id, day, id", 12),
+        ("changes_fail", "user_id, day, id", 11),
+    ] {
+        let days = format!("extract(day from day) between 10 and {last_day}");
+        let expected = format!("select {columns} from $schema.events where {days}");
+        assert_same_rows(lab, &format!("select * from $schema.{model}"), &expected);
+    }
+}
+
+/// M7
+fn configs_of_dbt(lab: &Lab) {
+    assert_days(lab, "dressed", "<= 12");
+    assert_eq!(lab.rows("select * from $schema.hook_log"), ["88", "96", "pre", "pre"]);
+    let refused = lab.try_sql(&["insert into $schema.dressed values (null, date '2024-01-01')"]);
+    assert!(refused.unwrap_err().to_lowercase().contains("null"));
+    let (query, expected) = match lab.engine {
+        Engine::DuckDb => (
+            "select comment, index_count from duckdb_tables() where table_name = 'dressed'",
+            "All dressed up|1",
+        ),
+        Engine::Postgres => (
+            "select obj_description('$schema.dressed'::regclass), count(*),
+                has_table_privilege('pg_monitor', '$schema.dressed', 'select')
+             from pg_indexes where tablename = 'dressed'",
+            "All dressed up|1|true",
+        ),
+        Engine::Trino => (
+            "select comment from system.metadata.table_comments
+             where catalog_name = 'iceberg' and schema_name = '$schema' and table_name = 'dressed'",
+            "All dressed up",
+        ),
+    };
+    assert_eq!(lab.rows(query), [expected]);
+}
+
+/// M2, M3
+fn after_missed_runs(lab: &Lab) {
+    Run::new(lab, "run -s plain tokyo breaks misfit", "step: 3, append_diff_today: 2024-03-30")
+        .fails(&[])
+        .says("breaks has no rows from 2024-03-12 until 2024-03-23")
+        .says("backstitch backfill tokyo --from 2024-03-13 --until 2024-03-30 --in-place");
+    for model in ["breaks", "misfit"] {
+        assert_days(lab, model, "in (5, 6, 7, 8, 9, 10, 11, 23, 24, 25, 26, 27, 28, 29)");
+    }
+    // On Trino, the window that was cut short has been put in.
+    let twelfth = if lab.engine == Engine::Trino { "12," } else { "" };
+    assert_days(
+        lab,
+        "plain",
+        &format!("in (5, 6, 7, 8, 9, 10, 11, {twelfth} 23, 24, 25, 26, 27, 28, 29)"),
+    );
+    let is_leftover = |name: &&String| name.contains("__dbt") && !name.starts_with("changes_fail");
+    assert_eq!(lab.tables().iter().find(is_leftover), None);
+}
+
+/// M5, M7
+fn empty_and_full_refresh(lab: &Lab) {
+    let vars = "step: 3, append_diff_today: 2024-03-30";
+    let [plain, tokyo] = ["plain", "tokyo"].map(|model| format!("select id from $schema.{model}"));
+    let before = [lab.rows(&plain), lab.rows(&tokyo)];
+    Run::new(lab, "run -s tokyo --empty --full-refresh", vars).fails(&[]);
+    assert_eq!(lab.rows(&tokyo), before[1]);
+
+    Run::new(lab, "run -s plain tokyo first_seen --full-refresh", vars)
+        .fails(&[("plain", "backstitch backfill plain --from DATE")]);
+    assert_eq!(lab.rows(&plain), before[0]);
+    assert_first_seen(lab, "2024-03-30");
+    assert_same_rows(
+        lab,
+        "select id from $schema.over_tokyo",
+        "select id from $schema.events
+         where ts >= timestamp '2024-03-01 15:00:00' and ts < timestamp '2024-03-29 15:00:00'",
+    );
+}

@@ -1,0 +1,187 @@
+//! `new`: what it writes, and that dbt and `backfill` make the right rows of it.
+
+use super::{Run, assert_same_rows, load_events};
+use crate::on_engines;
+use crate::support::{Engine, Lab, Output};
+
+const KINDS: [&str; 5] = ["window", "date-spine", "self-ref", "upsert", "log-dedupe"];
+
+fn new(lab: &Lab, name: &str, more: &[&str]) -> Output {
+    lab.backstitch(&[&["new", name, "--input", "raw.events"], more].concat())
+}
+
+/// Generates one model of each kind, named `<prefix>_<kind>`, with the input's real columns.
+fn generate(lab: &Lab, prefix: &str, more: &[&str]) {
+    // Each pair is kept aside until the end, so that dbt parses the project once.
+    let mut files = Vec::new();
+    for kind in KINDS {
+        let name = format!("{prefix}_{}", kind.replace('-', "_"));
+        let key: &[&str] = if kind == "date-spine" { &[] } else { &["--key", "USER_ID"] };
+        let output = new(lab, &name, &[&["--kind", kind], key, more].concat()).ok();
+        assert!(!output.stderr.contains("warning"), "{output}");
+        for path in ["sql", "yml"].map(|ending| format!("models/{name}.{ending}")) {
+            files.push((lab.read(&path), path.clone()));
+            std::fs::remove_file(lab.dir.join(path)).unwrap();
+        }
+    }
+    files.iter().for_each(|(text, path)| lab.write(path, text));
+    if lab.engine == Engine::Trino {
+        let texts: Vec<_> = files.iter().map(|(text, path)| format!("-- {path}\n{text}")).collect();
+        insta::assert_snapshot!(format!("{prefix}_scaffolds"), texts.join("\n"));
+    }
+}
+
+/// For each kind, a query of its table, and one that gives those rows for all of March in Tokyo.
+/// `day` and `instant` are the table's own time columns, and `epoch` says that they hold seconds.
+fn one_shot(prefix: &str, epoch: bool) -> Vec<(String, String, String)> {
+    let events = "(select *, cast(ts + interval '9' hour as date) as local_day from $schema.events where id < 245) as e";
+    let local_day = "cast(from_unixtime(time + 9 * 3600) as date)";
+    let (day, first_seen, time) =
+        if epoch { (local_day, "time", "time") } else { ("day", "first_seen_at", "ts") };
+    let each_user = |pick| {
+        format!(
+            "id in (select {pick}(id) from {events} where user_id is not null group by user_id)"
+        )
+    };
+    let days: Vec<_> = (1..=31).map(|day| format!("(date '2024-03-{day:02}')")).collect();
+    let queries = [
+        (
+            format!("{day}, user_id, total_amount, row_count"),
+            format!("select local_day, user_id, sum(amount), count(*) from {events} group by 1, 2"),
+        ),
+        (
+            format!("{day}, total_amount, row_count"),
+            format!(
+                "select d, coalesce(sum(amount), 0), count(id) from (values {}) as days (d)
+                 left join {events} on local_day = d group by 1",
+                days.join(", ")
+            ),
+        ),
+        (
+            format!("user_id, {first_seen}"),
+            format!("select user_id, {time} from {events} where {}", each_user("min")),
+        ),
+        ("id".into(), format!("select id from {events} where {}", each_user("max"))),
+        (
+            "id".into(),
+            format!("select id from {events} where user_id is null or {}", each_user("min")),
+        ),
+    ];
+    let name = |kind: &str| format!("{prefix}_{}", kind.replace('-', "_"));
+    let case = |(kind, (columns, expected))| {
+        (name(kind), format!("select {columns} from $schema.{}", name(kind)), expected)
+    };
+    KINDS.into_iter().zip(queries).map(case).collect()
+}
+
+fn builds_twice_alike(lab: &Lab, cases: &[(String, String, String)], vars: &str) {
+    let build = |command| {
+        Run::new(lab, command, vars).fails(&[]);
+        cases.iter().map(|(_, query, _)| lab.rows(query)).collect::<Vec<_>>()
+    };
+    let first = build("build");
+    assert!(first.iter().all(|rows| !rows.is_empty()));
+    assert_eq!(build("build"), first);
+}
+
+fn backfills_to_one_shot(lab: &Lab, cases: &[(String, String, String)]) {
+    for (name, query, expected) in cases {
+        // An upsert takes a chunk a day, which is slow on Trino.
+        let is_short = lab.engine == Engine::Trino && name.ends_with("upsert");
+        let (from, first_id) = if is_short { ("2024-03-28", 213) } else { ("2024-03-01", 0) };
+        let range = ["--from", from, "--until", "2024-04-01", "--period", "11d"];
+        let flags = ["--outside", "drop", "--no-tests", "--yes"];
+        lab.backstitch(&[&["backfill", name], &range[..], &flags].concat()).ok();
+        assert_same_rows(
+            lab,
+            query,
+            &expected.replace("id < 245", &format!("id < 245 and id >= {first_id}")),
+        );
+    }
+}
+
+fn in_tokyo(lab: &Lab) {
+    load_events(lab);
+    lab.write(
+        "dbt_project.yml",
+        "name: lab\nprofile: lab\nvars: {append_diff_timezone: Asia/Tokyo}\n",
+    );
+}
+
+on_engines!(each_kind_builds_and_backfills);
+
+fn each_kind_builds_and_backfills(lab: Lab) {
+    in_tokyo(&lab);
+    lab.backstitch(&["vendor"]).ok();
+    generate(&lab, "plain", &["--time-column", "ts"]);
+    let cases = one_shot("plain", false);
+    builds_twice_alike(&lab, &cases, "append_diff_today: 2024-03-24");
+    backfills_to_one_shot(&lab, &cases);
+}
+
+on_engines!(awkward_names_stay_text: postgres);
+
+fn awkward_names_stay_text(lab: Lab) {
+    lab.execute(&[
+        "create schema shop",
+        r#"create table shop.events as select date '2024-03-01' as "注文 日", 'a' as "user's: #id",
+           1 as "order", 2 as "{{ 1 / 0 }}", 3 as "a""b\c""#,
+    ]);
+    lab.write(
+        "models/sources.yml",
+        "version: 2\nsources: [{name: raw, schema: shop, tables: [{name: events}]}]",
+    );
+    let columns = ["--time-column", "注文 日", "--key", "user's: #id,order", "--dir", "日次 marts"];
+    new(&lab, "売上", &columns).ok();
+    new(&lab, "no", &[&columns[..], &["--kind", "log-dedupe"]].concat()).ok();
+    new(&lab, "latest", &[&columns[..], &["--kind", "upsert"]].concat()).ok();
+    for _ in 0..2 {
+        Run::new(&lab, "build", "append_diff_today: 2024-03-02").fails(&[]);
+    }
+    assert_eq!(lab.rows("select * from shop.売上"), ["2024-03-01|a|1|1"]);
+    for model in ["no", "latest"] {
+        assert_same_rows(&lab, &format!("select * from shop.{model}"), "select * from shop.events");
+    }
+
+    new(&lab, "a", &["--time-column", "注文日"]).exits(2).says("did you mean `注文 日`?");
+    lab.backstitch(&["new", "a", "--input", "raw.event", "--time-column", "t"])
+        .exits(2)
+        .says("did you mean `raw.events`?");
+}
+
+#[test]
+fn without_dbt_it_writes_what_it_can_and_never_overwrites() {
+    let lab = Lab::offline();
+    let flags =
+        ["--time-column", "At", "--kind", "log-dedupe", "--key", "id", "--dir", "models/logs"];
+    let output = new(&lab, "clean", &flags);
+    let [sql, yml] = ["sql", "yml"].map(|ending| lab.read(&format!("models/logs/clean.{ending}")));
+    insta::assert_snapshot!(format!("{output}\n{sql}\n{yml}"));
+
+    lab.write("models/logs/clean.sql", "mine");
+    new(&lab, "clean", &flags).exits(1).says("models/logs/clean.sql exists");
+    new(&lab, "clean", &["--time-column", "t"]).exits(1).says("models/logs/clean.sql exists");
+    assert_eq!(lab.read("models/logs/clean.sql"), "mine");
+}
+
+#[test]
+fn names_that_would_not_stay_text_are_refused() {
+    let lab = Lab::offline();
+    for name in ["../up", "two words", "it's", "{{ x }}", "a.b"] {
+        new(&lab, name, &["--time-column", "t"]).exits(2).says("cannot be a model's name");
+    }
+    for (flags, words) in [
+        (&["--time-column", "{{ x }}"][..], "`{{ x }}` cannot be the time column"),
+        (&["--time-column", "t", "--key", "a,"], "`` cannot be a key"),
+        (&["--time-column", "t", "--dir", "models/../.."], "outside the project's models"),
+        (&["--time-column", "t", "--kind", "upsert"], "--key is missing"),
+        (
+            &["--time-column", "t", "--time-type", "date", "--style", "treasure-data"],
+            "td_interval takes epoch",
+        ),
+        (&[], "--time-column is missing"),
+    ] {
+        new(&lab, "fine", flags).exits(2).says(words);
+    }
+    assert!(!lab.dir.join("models").exists());
+}

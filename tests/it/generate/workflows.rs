@@ -1,0 +1,150 @@
+//! `vendor github` and `vendor vscode`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use backstitch::project::Yaml;
+use serde_json::{Value as Json, json};
+
+use crate::support::{Lab, need};
+
+const WORKFLOWS: [&str; 3] = ["apply", "backfill", "pull-request"];
+const TASKS: &str = ".vscode/tasks.json";
+
+fn path(workflow: &str) -> String {
+    format!(".github/workflows/backstitch-{workflow}.yml")
+}
+
+fn steps(lab: &Lab, workflow: &str) -> Vec<Json> {
+    let yaml = Yaml::parse(workflow, &lab.read(&path(workflow))).unwrap().to_json();
+    let jobs = yaml["jobs"].as_object().unwrap().values();
+    jobs.flat_map(|job| job["steps"].as_array().unwrap().clone()).collect()
+}
+
+/// Runs a step as GitHub would, with `programs` (name, script) first on PATH.
+fn run_step(lab: &Lab, step: &Json, env: &[(&str, &str)], programs: &[(&str, &str)]) -> String {
+    for (name, script) in programs {
+        lab.write(&format!("bin/{name}"), &format!("#!/bin/bash\n{script}\n"));
+        std::fs::set_permissions(lab.dir.join("bin").join(name), PermissionsExt::from_mode(0o755))
+            .unwrap();
+    }
+    let mut shell = lab.command("bash");
+    shell.args(["-eo", "pipefail", "-c", step["run"].as_str().unwrap()]).envs(env.iter().copied());
+    shell.env("PATH", format!("{}/bin:/usr/bin:/bin", lab.dir.display()));
+    lab.run(shell.env("RUNNER_TEMP", &lab.dir).env("DBT_TARGET", "prod")).ok().stdout
+}
+
+fn step(lab: &Lab, workflow: &str, name: &str) -> Json {
+    steps(lab, workflow).into_iter().find(|step| step["name"] == name).unwrap()
+}
+
+#[test]
+fn workflows_are_at_the_top_of_the_repository_and_pass_actionlint() {
+    let lab = Lab::offline();
+    lab.write(".git/HEAD", "");
+    lab.write("分析/my dbt/dbt_project.yml", "name: shop\n");
+    lab.backstitch(&["vendor", "github", "--project-dir", "分析/my dbt"]).ok();
+    for workflow in WORKFLOWS {
+        insta::assert_snapshot!(workflow, lab.read(&path(workflow)));
+    }
+    if let Some(actionlint) = need("ACTIONLINT") {
+        lab.run(lab.command(actionlint).args(WORKFLOWS.map(path))).ok();
+    }
+}
+
+#[test]
+fn p6_inputs_stay_text_in_the_shell() {
+    let lab = Lab::offline();
+    lab.backstitch(&["vendor", "github"]).ok();
+    for step in WORKFLOWS.iter().flat_map(|workflow| steps(&lab, workflow)) {
+        assert!(!step["run"].to_string().contains("${{"), "{step}");
+    }
+    let env = [
+        ("MODEL", "--restart $(id)"),
+        ("FROM", "`id`; *"),
+        ("PERIOD", "\"1d"),
+        ("THREADS", "2"),
+        ("OUTSIDE", "keep"),
+    ];
+    let echo = [("backstitch", r#"printf '%s|' "$@""#)];
+    assert_eq!(
+        run_step(&lab, &step(&lab, "backfill", "Backfill"), &env, &echo),
+        "backfill|--target|prod|--from=`id`; *|--period=\"1d|--threads=2|--outside|keep|--yes|--|--restart $(id)|"
+    );
+}
+
+#[test]
+fn the_comment_fits_and_is_updated_in_place() {
+    let lab = Lab::offline();
+    lab.backstitch(&["vendor", "github"]).ok();
+    lab.write("1-plan.md", "## Plan");
+    lab.write("2-audit.md", &"差分の行\n".repeat(20_000));
+    let comment = step(&lab, "pull-request", "Write or update the comment");
+    let gh = [("gh", r#"if [ "$2" = --paginate ]; then echo "$FOUND"; else echo "$@"; fi"#)];
+    for (found, call) in
+        [("", "repos/a/b/issues/5/comments"), ("77", "PATCH repos/a/b/issues/comments/77")]
+    {
+        let env = [
+            ("FOUND", found),
+            ("GITHUB_REPOSITORY", "a/b"),
+            ("PULL_REQUEST", "5"),
+            ("GITHUB_STEP_SUMMARY", "summary"),
+        ];
+        assert!(run_step(&lab, &comment, &env, &gh).contains(call));
+    }
+    let text = lab.read("comment.txt");
+    assert!(text.contains("\n## Plan\n\n差分の行\n") && (60_000..65_536).contains(&text.len()));
+}
+
+#[test]
+fn the_moved_edits_are_committed_and_nothing_else() {
+    let lab = Lab::offline();
+    lab.backstitch(&["vendor", "github"]).ok();
+    lab.write("analyses/append_diff_column_edit_queries/orders.sql", "select 1");
+    let script = |script: &str| run_step(&lab, &json!({ "run": script }), &[], &[]);
+    script(
+        "git init -q -b main; git config user.name a; git config user.email a@example.com
+         git add .; git commit -qm first; git init -q --bare remote; git remote add origin remote
+         git push -qu origin main",
+    );
+    let commit = step(&lab, "apply", "Commit the edits that were run");
+    run_step(&lab, &commit, &[], &[]);
+    script("mkdir old; mv analyses/* old/append_diff_column_edited_queries; touch stray");
+    run_step(&lab, &commit, &[], &[]);
+    assert_eq!(
+        script(
+            "git -C remote log --format= --name-only --no-renames main^..main; git rev-list --count main"
+        ),
+        "analyses/append_diff_column_edit_queries/orders.sql\nold/append_diff_column_edited_queries/orders.sql\n2\n"
+    );
+}
+
+#[test]
+fn tasks_join_the_users_own() {
+    let lab = Lab::offline();
+    lab.backstitch(&["vendor", "vscode"]).ok();
+    let ours: Json = serde_json::from_str(&lab.read(TASKS)).unwrap();
+    for bare in ["{}", r#"{"tasks": [], "inputs": []}"#, ""] {
+        lab.write(TASKS, bare);
+        lab.backstitch(&["vendor", "vscode"]).ok();
+        let merged: Json = serde_json::from_str(&lab.read(TASKS)).unwrap();
+        assert_eq!((&merged["tasks"], &merged["inputs"]), (&ours["tasks"], &ours["inputs"]));
+    }
+
+    lab.write(
+        TASKS,
+        "// 私の tasks\n{\n  \"version\": \"2.0.0\",\n  \"tasks\": [\n    /* ] */ {\"label\": \"a // \\\"b\\\",]\"}, // mine\n  ],\n}\n",
+    );
+    lab.backstitch(&["vendor", "vscode"]).ok();
+    insta::assert_snapshot!(lab.read(TASKS));
+
+    let theirs_changed = lab.read(TASKS).replace("a // ", "renamed ");
+    lab.write(TASKS, &theirs_changed);
+    lab.backstitch(&["vendor", "--check"]).ok();
+    lab.write(TASKS, &theirs_changed.replace("\"10d\"", "\"1M\""));
+    lab.backstitch(&["vendor", "vscode"]).exits(1).says("was edited");
+    lab.backstitch(&["vendor", "vscode", "--force"]).ok();
+    assert_eq!(lab.read(TASKS), theirs_changed);
+
+    lab.write(TASKS, "{\"tasks\": [");
+    lab.backstitch(&["vendor", "vscode", "--force"]).exits(2).says("tasks.json cannot be read");
+}
