@@ -2,6 +2,7 @@
 
 mod driver;
 mod output;
+mod treasure_data;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
