@@ -1,5 +1,7 @@
 //! `new`: what it writes, and that dbt and `backfill` make the right rows of it.
 
+use backstitch::window::{Zone, days_between};
+
 use super::{Run, assert_same_rows, load_events};
 use crate::on_engines;
 use crate::support::{Engine, Lab, Output};
@@ -116,6 +118,26 @@ fn each_kind_builds_and_backfills(lab: Lab) {
     generate(&lab, "plain", &["--time-column", "ts"]);
     let cases = one_shot("plain", false);
     builds_twice_alike(&lab, &cases, "append_diff_today: 2024-03-24");
+    backfills_to_one_shot(&lab, &cases);
+}
+
+on_engines!(the_treasure_data_style_builds_and_backfills: trino);
+
+fn the_treasure_data_style_builds_and_backfills(lab: Lab) {
+    in_tokyo(&lab);
+    lab.define_treasure_data_functions();
+    lab.backstitch(&["vendor", "hooks"]).ok();
+    generate(&lab, "td", &["--time-column", "time", "--style", "treasure-data"]);
+    // The upsert has no hooks, and is the same model in both styles.
+    let mut cases = one_shot("td", true);
+    cases.remove(3);
+    for ending in ["sql", "yml"] {
+        std::fs::remove_file(lab.dir.join(format!("models/td_upsert.{ending}"))).unwrap();
+    }
+    let today = "JST".parse::<Zone>().unwrap().day_of(jiff::Timestamp::now());
+    let start = days_between(today, jiff::civil::date(2024, 3, 17));
+    let offsets = format!("append_diff_start: {start}, append_diff_end: {}", start + 6);
+    builds_twice_alike(&lab, &cases, &format!("append_diff_range: -7d/2024-03-24, {offsets}"));
     backfills_to_one_shot(&lab, &cases);
 }
 
