@@ -1,9 +1,39 @@
+use std::path::PathBuf;
+
 use super::Context;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::review::plan;
+use crate::review::state::State;
+use crate::ui;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  backstitch plan --state state --out plan.json")]
+pub struct Args {
+    /// The folder with the manifest.json of what is deployed; an empty one means that all is new
+    #[arg(long, value_name = "DIR")]
+    state: PathBuf,
+    /// Save the plan, for `audit` and `apply`
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Print a pull-request comment
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Do not look at the warehouse
+    #[arg(long)]
+    offline: bool,
+}
 
-pub fn run(_context: &Context, _args: Args) -> Result<()> {
-    Err(Error::failed("`plan` is not built yet"))
+pub fn run(context: &Context, args: Args) -> Result<()> {
+    let state = State::open(&args.state)?;
+    let project = context.project()?;
+    let plan = plan::make(&project, &state, context.clock, args.offline)?;
+    if let Some(path) = &args.out {
+        path.parent().map(fs_err::create_dir_all).transpose()?;
+        fs_err::write(path, context.ui.mask_result(&plan.to_json()))?;
+    }
+    context.ui.report(&plan, || match args.markdown {
+        true => ui::plan::markdown(&plan),
+        false => ui::plan::text(&plan, args.out.as_deref()),
+    });
+    Ok(())
 }

@@ -139,9 +139,20 @@ impl Project {
         vars: &Map,
         target_dir: &Path,
     ) -> Result<Outcome> {
+        self.run_like_dbt(&self.dbt.program, arguments, vars, target_dir)
+    }
+
+    /// As `run_dbt`, for another program that takes dbt's flags after `arguments`.
+    pub fn run_like_dbt<S: AsRef<OsStr>>(
+        &self,
+        program: &Path,
+        arguments: &[S],
+        vars: &Map,
+        target_dir: &Path,
+    ) -> Result<Outcome> {
         let mut all_vars = self.cli_vars.clone();
         all_vars.extend(vars.clone());
-        let mut command = Command::new(&self.dbt.program);
+        let mut command = Command::new(program);
         command.args(arguments).arg("--no-use-colors");
         command
             .arg("--project-dir")
@@ -159,7 +170,7 @@ impl Project {
         command.current_dir(&self.cwd).stdin(Stdio::null());
         self.log.debug(&format!("running {command:?}"));
         let output = command.output().map_err(|cause| {
-            Error::failed(format!("cannot run {}: {cause}", self.dbt.program.display()))
+            Error::failed(format!("cannot run {}: {cause}", program.display()))
                 .hint("pass --dbt with a dbt that works")
         })?;
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();

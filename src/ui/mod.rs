@@ -1,8 +1,12 @@
 //! The only printer. stdout holds the result alone; all else goes to stderr.
 
+pub mod apply;
+pub mod audit;
 pub mod backfill;
 pub mod demo;
+mod markdown;
 pub mod new;
+pub mod plan;
 pub mod progress;
 pub mod status;
 pub mod vendor;

@@ -56,6 +56,10 @@ impl Dialect for DuckDb {
         )
     }
 
+    fn views_sql(&self, _relation: &Relation) -> String {
+        "select schema_name, view_name, sql from duckdb_views() where not internal".into()
+    }
+
     fn schema_exists_sql(&self, beside: &Relation) -> String {
         format!("select 1 from duckdb_schemas() where {}", in_schema(beside))
     }

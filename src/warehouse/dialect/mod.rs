@@ -171,6 +171,62 @@ pub trait Dialect: Send + Sync {
         Ok(connection.query(&without_rows(query))?.columns)
     }
 
+    /// Whether a view is tied to the relations that it reads, rather than to their names.
+    fn binds_views(&self) -> bool {
+        false
+    }
+
+    /// A query for the schema, name and SQL of the views that may read `relation`.
+    fn views_sql(&self, relation: &Relation) -> String {
+        format!(
+            "select table_schema, table_name, view_definition from {}information_schema.views",
+            database_prefix(self, relation)
+        )
+    }
+
+    /// The views in the same database that read `relation`.
+    fn dependants(
+        &self,
+        connection: &mut dyn Connection,
+        relation: &Relation,
+    ) -> SqlResult<Vec<Relation>> {
+        let views = self.look_up(connection, &self.views_sql(relation))?.texts();
+        let dependants = views.filter_map(|row| {
+            let [schema, name, sql] = <[String; 3]>::try_from(row).ok()?;
+            let view = Relation { database: relation.database.clone(), schema, name };
+            let is_beside = self.name_key(&view.schema) == self.name_key(&relation.schema);
+            let is_itself = is_beside && self.name_key(&view.name) == self.name_key(&relation.name);
+            // A bare name means a relation in the view's own schema.
+            let mut mentions = sql::scan::mentions(&sql, relation).into_iter();
+            let reads = self.binds_views() || mentions.any(|at| is_beside || sql[at].contains('.'));
+            (reads && !is_itself).then_some(view)
+        });
+        Ok(dependants.collect())
+    }
+
+    /// Never with `cascade`.
+    fn drop_relation(
+        &self,
+        connection: &mut dyn Connection,
+        relation: &Relation,
+        kind: RelationKind,
+    ) -> SqlResult<()> {
+        let mut drop = |kind: RelationKind| {
+            let name = self.relation_sql(relation);
+            connection.execute(&format!("drop {} {name}", kind.keyword())).map(|_| ())
+        };
+        match drop(kind) {
+            // Trino's catalog lists one as a table.
+            Err(error)
+                if kind == RelationKind::Table
+                    && error.message.contains("materialized view with that name") =>
+            {
+                drop(RelationKind::MaterializedView)
+            }
+            outcome => outcome,
+        }
+    }
+
     fn has_schema(&self, connection: &mut dyn Connection, beside: &Relation) -> SqlResult<bool> {
         Ok(!self.look_up(connection, &self.schema_exists_sql(beside))?.rows.is_empty())
     }

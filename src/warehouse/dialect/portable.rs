@@ -70,6 +70,11 @@ impl Dialect for BigQuery {
         format!("select column_name, data_type from {columns} order by ordinal_position")
     }
 
+    fn views_sql(&self, relation: &Relation) -> String {
+        let views = self.catalog("VIEWS", relation, None);
+        format!("select table_schema, table_name, view_definition from {views}")
+    }
+
     fn schema_exists_sql(&self, beside: &Relation) -> String {
         format!("select count(*) from {}", self.catalog("TABLES", beside, None))
     }

@@ -87,6 +87,21 @@ impl Dialect for Postgres {
         )
     }
 
+    fn binds_views(&self) -> bool {
+        true
+    }
+
+    fn views_sql(&self, relation: &Relation) -> String {
+        format!(
+            "select distinct s.nspname, v.relname, '' from pg_catalog.pg_depend d \
+             join pg_catalog.pg_rewrite r on r.oid = d.objid and d.classid = 'pg_rewrite'::regclass \
+             join pg_catalog.pg_class v on v.oid = r.ev_class \
+             join pg_catalog.pg_namespace s on s.oid = v.relnamespace \
+             where d.refclassid = 'pg_class'::regclass and d.refobjid = (select c.oid from {})",
+            self.classes(relation, Some(&relation.name))
+        )
+    }
+
     fn schema_exists_sql(&self, beside: &Relation) -> String {
         let schema = literal(&self.stored_name(&beside.schema));
         format!("select 1 from pg_catalog.pg_namespace where nspname = {schema}")

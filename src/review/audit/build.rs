@@ -1,0 +1,70 @@
+//! Calls `build.py`, which has dbt build the subjects in the sandbox.
+
+use serde::Serialize;
+use serde_json::{Map, json};
+
+use super::subjects::Subjects;
+use crate::error::Result;
+use crate::project::Project;
+use crate::project::dbt::Outcome;
+use crate::review::run_results::RunResults;
+use crate::review::scratch_target;
+use crate::warehouse::dialect;
+
+#[derive(Debug, Serialize)]
+pub struct Failure {
+    pub name: String,
+    /// `model`, `seed`, `test` or `unit_test`.
+    pub kind: String,
+    pub message: String,
+}
+
+pub fn run(project: &Project, subjects: &Subjects, sandbox: &str) -> Result<RunResults> {
+    let dialect = dialect::of_adapter(&project.target.adapter);
+    let places = subjects.list.iter().map(|subject| {
+        let place = json!({
+            "alias": subject.sandboxed.name,
+            "relation_name": dialect.relation_sql(&subject.sandboxed),
+            "hooks": subject.hooks,
+        });
+        (subject.change.id.clone(), place)
+    });
+    let job =
+        json!({"schema": sandbox, "nodes": places.collect::<Map<_, _>>(), "flags": subjects.flags});
+    let dir = scratch_target(project)?;
+    let job_path = dir.path().join("job.json");
+    fs_err::write(&job_path, job.to_string())?;
+
+    // A file, so that the script is not spelled out in the debug log.
+    let script = dir.path().join("backstitch_build.py");
+    fs_err::write(&script, include_str!("build.py"))?;
+    project.log.info(&format!("Building in {sandbox} with dbt"));
+    let outcome = project.run_like_dbt(
+        &project.dbt.python()?,
+        &[script, job_path],
+        &subjects.vars,
+        dir.path(),
+    )?;
+    let results = RunResults::read(dir.path()).unwrap_or_default();
+    if results.results.is_empty() || (!outcome.succeeded && results.failures().next().is_none()) {
+        Outcome { succeeded: false, ..outcome }
+            .or_fail("dbt could not start the build")
+            .map_err(|error| error.hint("mend what dbt reports; -v shows all of it"))?;
+    }
+    Ok(results)
+}
+
+pub fn failures(project: &Project, results: &RunResults) -> Vec<Failure> {
+    let failures = results.failures().map(|result| {
+        let id = &result.unique_id;
+        let last_part = || id.rsplit('.').next().unwrap_or_default().to_owned();
+        Failure {
+            name: project.manifest.get(id).map_or_else(last_part, |node| node.label()),
+            kind: id.split('.').next().unwrap_or_default().to_owned(),
+            message: result.message.clone().unwrap_or_default(),
+        }
+    });
+    let mut failures: Vec<_> = failures.collect();
+    failures.sort_by(|a, b| a.name.cmp(&b.name));
+    failures
+}

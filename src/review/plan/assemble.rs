@@ -1,0 +1,120 @@
+//! Making a plan: gathers both projects and the catalog, and has each node judged.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::catalog::Catalog;
+use super::compare::{Comparer, Side};
+use super::draft::Draft;
+use super::nodes::{self, buildable, relation_key};
+use super::{Plan, VERSION};
+use crate::error::{Error, Result};
+use crate::project::{Node, Project};
+use crate::render::introspect::Recording;
+use crate::render::{Mode, Renderer};
+use crate::review::state::State;
+use crate::warehouse::{Access, Dialect, Warehouse};
+use crate::window::Clock;
+
+pub fn make(project: &Project, state: &State, clock: Clock, offline: bool) -> Result<Plan> {
+    let before = state.project(project)?;
+    let warehouse = Warehouse::new(project, Access::Read);
+    let dialect = warehouse.dialect();
+    let pairs = pair_up(dialect, &before, project);
+    refuse_another_target(&pairs, &before, project)?;
+
+    let earlier = state.notes.as_ref().map_or(&[][..], |notes| &notes.pending);
+    let catalog = if offline {
+        Catalog::unknown(dialect)
+    } else {
+        let nodes = buildable(&before.manifest).chain(buildable(&project.manifest));
+        let former = earlier.iter().filter_map(|change| change.former.clone());
+        Catalog::read(&warehouse, nodes.filter_map(nodes::relation).chain(former))
+            .map_err(|error| error.note("--offline plans without the warehouse"))?
+    };
+    let renderer = |project| match offline {
+        true => Renderer::offline(project, Recording::default(), clock),
+        false => Renderer::new(project, &warehouse, clock, Mode::Native),
+    };
+    let (old, new) = (renderer(&before), renderer(project));
+    let inputs = state.notes.as_ref().map(|notes| &notes.inputs);
+    let comparer = Comparer::new(Side::new(&before, &old), Side::new(project, &new), inputs);
+    let verdicts = in_parallel(&pairs, |(old, new)| comparer.verdict((*old)?, new));
+
+    let mut draft = Draft::new(&comparer.new, dialect, catalog);
+    for ((old, new), verdict) in pairs.iter().zip(verdicts) {
+        draft.add_own_change(*old, new, verdict);
+    }
+    draft.add_affected();
+    draft.add_pending(earlier, &pairs);
+    draft.add_missing();
+    draft.add_removed(&before, earlier);
+    let changes = draft.finish();
+
+    let built = changes.iter().filter(|change| change.builds());
+    let built = built.filter_map(|change| project.manifest.nodes.get(&change.id));
+    let dir = fs_err::canonicalize(&state.dir)?;
+    Ok(Plan {
+        version: VERSION,
+        target: project.target.name.clone(),
+        state_dir: dir.strip_prefix(&project.file.root).unwrap_or(&dir).to_owned(),
+        state_checksum: state.checksum.clone(),
+        project_checksum: nodes::checksum(project),
+        checked_catalog: !offline,
+        select: nodes::select(&project.manifest, built),
+        changes,
+    })
+}
+
+pub type Pair<'a> = (Option<&'a Node>, &'a Node);
+
+/// P2: each node with its former self, which is whatever had its relation, or else its id.
+fn pair_up<'a>(dialect: &dyn Dialect, before: &'a Project, now: &'a Project) -> Vec<Pair<'a>> {
+    let key = |node: &Node| Some(relation_key(dialect, &nodes::relation(node)?));
+    let had: HashMap<_, _> =
+        buildable(&before.manifest).filter_map(|node| Some((key(node)?, node))).collect();
+    let former_self = |node: &Node| {
+        let by_relation = key(node).and_then(|key| had.get(&key).copied());
+        by_relation.or(before.manifest.nodes.get(&node.unique_id))
+    };
+    buildable(&now.manifest).map(|node| (former_self(node), node)).collect()
+}
+
+/// Against another target's state, every relation there would look abandoned and be dropped.
+fn refuse_another_target(pairs: &[Pair], before: &Project, now: &Project) -> Result<()> {
+    let naming = |project: &Project| -> BTreeMap<String, String> {
+        let macros = project.manifest.macros.iter().filter(|(_, found)| {
+            found.name.contains("generate_") && !nodes::is_builtin(now, &found.package_name)
+        });
+        macros.map(|(id, found)| (id.clone(), found.macro_sql.clone())).collect()
+    };
+    let place = |node: &Node| Some(nodes::relation(node)?.sibling(""));
+    let moved_by_itself = pairs.iter().find_map(|(old, new)| {
+        let (old, was, is) = ((*old)?, place((*old)?)?, place(new)?);
+        let keys = ["schema", "database", "target_schema", "target_database"];
+        let is_asked = keys.iter().any(|key| old.setting(key) != new.setting(key));
+        (old.unique_id == new.unique_id && was != is && !is_asked).then_some((old, new))
+    });
+    match moved_by_itself {
+        Some((old, new)) if naming(before) == naming(now) => {
+            let [was, is] =
+                [old, new].map(|node| node.relation().parts().collect::<Vec<_>>().join("."));
+            Err(Error::refused(format!("the state is not of the target {}", now.target.name))
+                .note(format!("{} is {was} in the state, but {is} here", new.name))
+                .hint("pass --target with the one that the state was made for"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn in_parallel<T: Sync, U: Send>(items: &[T], call: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
+    std::thread::scope(|scope| {
+        let parts = items.chunks(items.len().div_ceil(threads).max(1));
+        let running: Vec<_> =
+            parts.map(|part| scope.spawn(|| part.iter().map(&call).collect::<Vec<_>>())).collect();
+        let finished = running.into_iter().map(|thread| thread.join());
+        finished
+            .flat_map(|part| part.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}

@@ -1,0 +1,321 @@
+//! P1: whether one model has changed, and through what.
+//!
+//! Cheap comparisons name the suspects; the SQL, rendered as it was and as it is, gives the verdict.
+
+use std::collections::BTreeSet;
+
+use similar::TextDiff;
+
+use super::reach::Reach;
+use super::{Reason, nodes, sql_text};
+use crate::project::manifest::Macro;
+use crate::project::{Node, Project, Yaml};
+use crate::render::{Rendered, Renderer, Request};
+use crate::review::state::Inputs;
+
+/// Config that decides which rows a table holds.
+const SHAPES_ROWS: [&str; 5] =
+    ["materialized", "event_time", "unique_key", "meta.append_diff", "sql_header"];
+
+#[derive(Default)]
+pub struct Verdict {
+    pub reasons: Vec<Reason>,
+    /// False when nothing differs but the look of the code.
+    pub is_real: bool,
+    pub changes_rows: bool,
+    pub diff: String,
+}
+
+pub struct Side<'a> {
+    pub project: &'a Project,
+    pub renderer: &'a Renderer<'a>,
+    reach: Reach<'a>,
+}
+
+impl<'a> Side<'a> {
+    pub fn new(project: &'a Project, renderer: &'a Renderer<'a>) -> Self {
+        Side { project, renderer, reach: Reach::new(&project.manifest) }
+    }
+
+    /// The SQL of an ordinary run and, where it can differ, of a first run.
+    pub fn renders(&self, node: &Node) -> Option<Vec<Rendered>> {
+        if node.resource_type == "seed" || node.language.as_deref() == Some("python") {
+            return None;
+        }
+        let usual = self.render(node, true)?;
+        let has_first_run = !matches!(node.materialized(), "view" | "table" | "ephemeral")
+            || usual.vars_read.contains("append_diff_first_run_flag");
+        let first = if has_first_run { Some(self.render(node, false)?) } else { None };
+        Some([usual].into_iter().chain(first).collect())
+    }
+
+    fn render(&self, node: &Node, table_exists: bool) -> Option<Rendered> {
+        let flag = ("append_diff_first_run_flag".to_owned(), Yaml::Bool(true));
+        let vars = (!table_exists).then_some(flag).into_iter().collect();
+        let request = Request { vars, table_exists: Some(table_exists), ..Request::default() };
+        let rendered = self.renderer.render(node, &request);
+        rendered.inspect_err(|error| self.project.log.debug(&error.to_string())).ok()
+    }
+
+    /// The node's code and that of the ephemeral models inlined in it, itself first.
+    fn inlined(&self, node: &'a Node) -> Vec<&'a Node> {
+        let (mut found, mut seen, mut at) = (vec![node], BTreeSet::new(), 0);
+        while let Some(node) = found.get(at).copied() {
+            let parents = node.depends_on.nodes.iter().filter(|id| seen.insert(*id));
+            let parents = parents.filter_map(|id| self.project.manifest.nodes.get(id));
+            found.extend(parents.filter(|parent| parent.materialized() == "ephemeral"));
+            at += 1;
+        }
+        found
+    }
+
+    /// `code`, and that of the user's macros that it may call.
+    fn texts<'t>(&'t self, code: &'t str) -> Vec<&'t str> {
+        let macros = self.reach.macros_of(code).into_iter();
+        let own = macros.filter(|found| !nodes::is_builtin(self.project, &found.package_name));
+        [code].into_iter().chain(own.map(|found| found.macro_sql.as_str())).collect()
+    }
+
+    pub fn may_read_vars(&self, node: &Node) -> bool {
+        self.texts(&node.raw_code).iter().any(|text| text.contains("var"))
+    }
+}
+
+pub struct Comparer<'a> {
+    pub old: Side<'a>,
+    pub new: Side<'a>,
+    changed_macros: BTreeSet<&'a str>,
+    changed_vars: BTreeSet<String>,
+    changed_env: Vec<String>,
+    knows_old_vars: bool,
+}
+
+impl<'a> Comparer<'a> {
+    pub fn new(old: Side<'a>, new: Side<'a>, old_inputs: Option<&Inputs>) -> Self {
+        let (was, is) = (&old.project.manifest.macros, &new.project.manifest.macros);
+        let differs =
+            |id: &&String| was.get(*id).map(|m| &m.macro_sql) != is.get(*id).map(|m| &m.macro_sql);
+        let changed_macros = was.keys().chain(is.keys()).filter(differs).map(String::as_str);
+        let env = Inputs::of(new.project).env;
+        let changed_env = old_inputs.iter().flat_map(|inputs| &inputs.env);
+        let changed_env =
+            changed_env.filter(|(name, was)| env.get(*name).is_some_and(|is| is != *was));
+        let (was, is) = (vars(old.project), vars(new.project));
+        Comparer {
+            changed_macros: changed_macros.collect(),
+            changed_vars: was.symmetric_difference(&is).map(|(_, name, _)| name.clone()).collect(),
+            changed_env: changed_env.map(|(name, _)| name.clone()).collect(),
+            knows_old_vars: old_inputs.is_some(),
+            old,
+            new,
+        }
+    }
+
+    /// None if nothing about the node has changed.
+    pub fn verdict(&self, old: &'a Node, new: &'a Node) -> Option<Verdict> {
+        let mut verdict = self.of_sql(old, new).unwrap_or_default();
+        verdict.changes_rows = verdict.is_real;
+        let mut certain = Vec::new();
+        for (key, was, is) in nodes::changed_settings(old, new).into_iter().rev() {
+            verdict.changes_rows |= SHAPES_ROWS.contains(&key.as_str());
+            verdict.diff.insert_str(0, &format!("-{key}: {was}\n+{key}: {is}\n"));
+            certain.insert(0, Reason::Config(key));
+        }
+        let hooks = ["pre-hook", "post-hook"].map(|key| new.setting(key).to_string()).concat();
+        if hooks.contains('{') {
+            certain.extend(self.reached(&hooks, &hooks));
+        }
+        if old.relation_name != new.relation_name && nodes::relation(old) != nodes::relation(new) {
+            verdict.changes_rows = true;
+            certain.push(Reason::Moved);
+        }
+        if !certain.is_empty() && !verdict.is_real {
+            verdict.reasons.clear();
+        }
+        verdict.is_real |= !certain.is_empty();
+        certain.retain(|reason| !verdict.reasons.contains(reason));
+        verdict.reasons.extend(certain);
+        (!verdict.reasons.is_empty()).then_some(verdict)
+    }
+
+    fn of_sql(&self, old: &'a Node, new: &'a Node) -> Option<Verdict> {
+        let (were, are) = (self.old.inlined(old), self.new.inlined(new));
+        let code =
+            |nodes: &[&Node]| nodes.iter().map(|n| nodes::code(n) + "\n").collect::<String>();
+        let (old_code, new_code) = (code(&were), code(&are));
+        let mut reasons =
+            Vec::from_iter((nodes::code(old) != nodes::code(new)).then_some(Reason::Code));
+        reasons.extend(self.changed_parents(&were, &are));
+        reasons.extend(self.reached(&old_code, &new_code));
+        let is_edited = reasons.first() == Some(&Reason::Code);
+        let is_suspect = !reasons.is_empty()
+            || old.setting("meta") != new.setting("meta")
+            || old.depends_on.nodes != new.depends_on.nodes
+            || (!self.changed_vars.is_empty() && are.iter().any(|n| self.new.may_read_vars(n)))
+            || !self.changed_macros_in(&old_code, &new_code).is_empty();
+        if !is_suspect {
+            return self.against_compiled_code(old, new, &new_code);
+        }
+        let Some((was, is)) = self.old.renders(old).zip(self.new.renders(new)) else {
+            return Some(self.without_rendering(new, &old_code, &new_code, reasons));
+        };
+
+        let read: BTreeSet<_> = was.iter().chain(&is).flat_map(|one| &one.vars_read).collect();
+        reasons.retain(|reason| !matches!(reason, Reason::Var(_)));
+        let changed_vars = self.changed_vars.iter().filter(|name| read.contains(name));
+        reasons.extend(changed_vars.cloned().map(Reason::Var));
+        let (was, is) = (whole(&was), whole(&is));
+        let pairs = || [(&was[0], &is[0]), (&was[was.len() - 1], &is[is.len() - 1])].into_iter();
+        if let Some((was, is)) = pairs().find(|(was, is)| !sql_text::means_the_same(was, is)) {
+            if reasons.is_empty() {
+                reasons.push(Reason::Code);
+            }
+            return Some(Verdict {
+                reasons,
+                is_real: true,
+                diff: diff(was, is),
+                ..Verdict::default()
+            });
+        }
+        // Both sides were rendered in today's environment.
+        if reasons.iter().any(|reason| matches!(reason, Reason::EnvVar(_))) {
+            return Some(Verdict { reasons, is_real: true, ..Verdict::default() });
+        }
+        let looks_different = is_edited || pairs().any(|(was, is)| was != is);
+        looks_different.then(|| Verdict { reasons, ..Verdict::default() })
+    }
+
+    fn without_rendering(
+        &self,
+        node: &Node,
+        was: &str,
+        is: &str,
+        mut reasons: Vec<Reason>,
+    ) -> Verdict {
+        let is_sql = node.resource_type != "seed" && node.language.as_deref() != Some("python");
+        let is_same = if is_sql { sql_text::is_same_template(was, is) } else { was == is };
+        let is_real = !is_same || reasons.iter().any(|reason| *reason != Reason::Code);
+        reasons.extend((is_real && is_sql).then_some(Reason::NotRendered));
+        let diff =
+            if is_real && node.resource_type != "seed" { diff(was, is) } else { String::new() };
+        Verdict { reasons, is_real, diff, ..Verdict::default() }
+    }
+
+    /// A state from plain dbt has no vars, but after a run it has the SQL that they gave.
+    fn against_compiled_code(&self, old: &Node, new: &Node, code: &str) -> Option<Verdict> {
+        if self.knows_old_vars {
+            return None;
+        }
+        let texts = self.new.texts(code);
+        let reads_its_own = |text: &&str| {
+            let mut calls =
+                text.split("var(").skip(1).map(|call| call.trim_start_matches([' ', '\'', '"']));
+            calls.any(|name| !is_window_var(name))
+        };
+        if !texts.iter().any(reads_its_own) {
+            return None;
+        }
+        let compiled = old.json()["compiled_code"].as_str()?.to_owned();
+        let renders = self.new.renders(new)?;
+        let clocks = ["run_started_at", "datetime", "invocation_id", "append_diff", "target_date"];
+        let has_clock = new.setting("incremental_strategy") == "microbatch"
+            || texts.iter().any(|text| clocks.iter().any(|word| text.contains(word)));
+        if renders.iter().any(|one| sql_text::matches_compiled(&compiled, &one.sql, has_clock)) {
+            return None;
+        }
+        let read = renders[0].vars_read.iter().filter(|name| !is_window_var(name));
+        let reasons = read.cloned().map(Reason::Var).collect();
+        Some(Verdict {
+            reasons,
+            is_real: true,
+            diff: diff(&compiled, &renders[0].sql),
+            ..Verdict::default()
+        })
+    }
+
+    fn changed_parents(&self, were: &[&Node], are: &[&Node]) -> Vec<Reason> {
+        let (old, new) = (&self.old.project.manifest, &self.new.project.manifest);
+        let ids: BTreeSet<_> = are.iter().flat_map(|node| &node.depends_on.nodes).collect();
+        let changed = ids.into_iter().filter_map(|id| {
+            let (was, is) = (old.get(id)?, new.get(id)?);
+            let was_inlined = were.iter().any(|node| node.unique_id == *id);
+            let differs = was.relation_name != is.relation_name
+                || (was_inlined && !sql_text::is_same_template(&was.raw_code, &is.raw_code));
+            differs.then(|| Reason::Parent(is.label()))
+        });
+        changed.collect()
+    }
+
+    fn changed_macros_in(&self, old_code: &str, new_code: &str) -> Vec<&'a Macro> {
+        if self.changed_macros.is_empty() {
+            return Vec::new();
+        }
+        let mut found = self.old.reach.macros_of(old_code);
+        found.extend(self.new.reach.macros_of(new_code));
+        found.retain(|found| self.changed_macros.contains(found.unique_id.as_str()));
+        found
+    }
+
+    /// The changed macros of the user's, vars and environment variables that some Jinja may use.
+    fn reached(&self, old_code: &str, new_code: &str) -> Vec<Reason> {
+        let project = self.new.project;
+        let macros = self.changed_macros_in(old_code, new_code).into_iter();
+        let macros = macros.filter(|found| !nodes::is_builtin(project, &found.package_name));
+        let macros: BTreeSet<_> = macros.map(|found| found.name.clone()).collect();
+        let mut reasons: Vec<_> = macros.into_iter().map(Reason::Macro).collect();
+        if self.changed_vars.is_empty() && self.changed_env.is_empty() {
+            return reasons;
+        }
+        let texts = self.new.texts(new_code);
+        let is_named = |name: &&String| texts.iter().any(|text| sql_text::quotes(text, name));
+        reasons.extend(self.changed_vars.iter().filter(is_named).cloned().map(Reason::Var));
+        let is_in_a_var = |name: &&String| {
+            let mut vars = vars(project).into_iter();
+            vars.any(|(_, var, value)| sql_text::quotes(&value, name) && is_named(&&var))
+        };
+        let env = self.changed_env.iter().filter(|name| is_named(name) || is_in_a_var(name));
+        reasons.extend(env.cloned().map(Reason::EnvVar));
+        reasons
+    }
+}
+
+fn is_window_var(name: &str) -> bool {
+    name.starts_with("append_diff") || name.starts_with("target_date")
+}
+
+/// Every var that is set: where, its name, and its value.
+fn vars(project: &Project) -> BTreeSet<(String, String, String)> {
+    let files = || [&project.file].into_iter().chain(&project.packages);
+    let mut scopes = vec![("--vars".to_owned(), &project.cli_vars)];
+    for file in files() {
+        let vars = file.yaml.get("vars");
+        scopes.extend(vars.as_map().map(|vars| (file.name.clone(), vars)));
+        let scoped =
+            files().filter_map(|package| Some((package, vars.get(&package.name).as_map()?)));
+        scopes.extend(
+            scoped.map(|(package, vars)| (format!("{}.{}", file.name, package.name), vars)),
+        );
+    }
+    let each = scopes.into_iter().flat_map(|(scope, vars)| {
+        vars.iter().map(move |(name, value)| (scope.clone(), name.clone(), value.to_string()))
+    });
+    each.collect()
+}
+
+fn whole(renders: &[Rendered]) -> Vec<String> {
+    let whole = |one: &Rendered| match &one.sql_header {
+        Some(header) => format!("{header}\n{}", one.sql),
+        None => one.sql.clone(),
+    };
+    renders.iter().map(whole).collect()
+}
+
+fn diff(was: &str, is: &str) -> String {
+    let [was, is] = [was, is].map(|sql| {
+        let lines = sql.lines().map(str::trim_end).filter(|line| !line.is_empty());
+        lines.flat_map(|line| [line, "\n"]).collect::<String>()
+    });
+    let mut config = TextDiff::configure();
+    let lines = config.timeout(std::time::Duration::from_secs(1)).diff_lines(&was, &is);
+    lines.unified_diff().context_radius(2).to_string()
+}

@@ -1,0 +1,126 @@
+//! Questions about a manifest's nodes that need no rendering.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::Value as Json;
+
+use crate::hash::Hasher;
+use crate::project::{Manifest, Node, Project};
+use crate::review::state::Inputs;
+use crate::sql::Relation;
+use crate::warehouse::Dialect;
+
+/// Config that changes nothing in the warehouse. Of `meta`, only our own key does.
+const DESCRIPTIVE: [&str; 7] =
+    ["tags", "docs", "meta", "group", "access", "description", "enabled"];
+
+pub fn buildable(manifest: &Manifest) -> impl Iterator<Item = &Node> {
+    let kinds = ["model", "seed", "snapshot"];
+    manifest.nodes.values().filter(move |node| kinds.contains(&node.resource_type.as_str()))
+}
+
+pub fn relation(node: &Node) -> Option<Relation> {
+    (node.materialized() != "ephemeral").then(|| node.relation())
+}
+
+/// Equal for two relations that the engine takes for the same.
+pub type RelationKey = Vec<String>;
+
+pub fn relation_key(dialect: &dyn Dialect, relation: &Relation) -> RelationKey {
+    relation.parts().map(|part| dialect.name_key(part)).collect()
+}
+
+/// Each relation that the project builds or reads as a source, and who has it.
+pub fn relations_in_use<'m>(
+    dialect: &dyn Dialect,
+    manifest: &'m Manifest,
+) -> HashMap<RelationKey, &'m Node> {
+    let nodes = manifest.sources.values().chain(buildable(manifest));
+    nodes.filter_map(|node| Some((relation_key(dialect, &relation(node)?), node))).collect()
+}
+
+/// The settings that shape a node's relation, leaving out those that are empty.
+pub fn settings(node: &Node) -> BTreeMap<String, Json> {
+    let own = node.config.iter().filter(|(key, _)| !DESCRIPTIVE.contains(&key.as_str()));
+    let mut settings: BTreeMap<_, _> = own.map(|(k, value)| (k.clone(), value.clone())).collect();
+    settings.insert("meta.append_diff".into(), node.setting("meta")["append_diff"].clone());
+    if node.setting("contract")["enforced"] == true {
+        let json = node.json();
+        let columns = json["columns"].as_object().into_iter().flatten();
+        let columns =
+            columns.map(|(name, c)| serde_json::json!([name, c["data_type"], c["constraints"]]));
+        let contract = columns.chain([json["constraints"].clone()]).collect();
+        settings.insert("contract".into(), contract);
+    }
+    settings.retain(|_, value| match value {
+        Json::Array(items) => !items.is_empty(),
+        Json::Object(keys) => !keys.is_empty(),
+        other => !other.is_null(),
+    });
+    settings.values_mut().for_each(Json::sort_all_objects);
+    settings
+}
+
+/// The keys whose values differ. A default that only one release of dbt writes is no difference.
+pub fn changed_settings(old: &Node, new: &Node) -> Vec<(String, Json, Json)> {
+    if old.config == new.config && new.setting("contract")["enforced"] != true {
+        return Vec::new();
+    }
+    let (was, is) = (settings(old), settings(new));
+    let is_a_default =
+        |key: &str| match (old.config.contains_key(key), new.config.contains_key(key)) {
+            (true, false) => old.json()["unrendered_config"].get(key).is_none(),
+            (false, true) => new.json()["unrendered_config"].get(key).is_none(),
+            _ => false,
+        };
+    let keys = was.keys().chain(is.keys().filter(|key| !was.contains_key(*key)));
+    let value = |settings: &BTreeMap<_, Json>, key| settings.get(key).cloned().unwrap_or_default();
+    keys.filter(|key| was.get(*key) != is.get(*key) && !is_a_default(key))
+        .map(|key| (key.clone(), value(&was, key), value(&is, key)))
+        .collect()
+}
+
+/// A node's own code. A seed's rows are known by their checksum.
+pub fn code(node: &Node) -> String {
+    match node.resource_type.as_str() {
+        "seed" => node.json()["checksum"]["checksum"].to_string(),
+        _ => node.raw_code.replace("\r\n", "\n"),
+    }
+}
+
+/// Whether a macro comes with dbt or its adapter.
+pub fn is_builtin(project: &Project, package: &str) -> bool {
+    let adapter = package.strip_prefix("dbt_");
+    package == "dbt" || adapter.is_some_and(|name| name == project.target.adapter)
+}
+
+/// Of all that a plan depends on, and the same on any machine.
+pub fn checksum(project: &Project) -> String {
+    let manifest = &project.manifest;
+    let nodes = buildable(manifest).chain(manifest.sources.values()).map(|node| {
+        let settings = serde_json::to_string(&settings(node)).unwrap_or_default();
+        (&node.unique_id, format!("{:?} {settings} {}", node.relation_name, code(node)))
+    });
+    let macros = manifest.macros.iter().filter(|(_, m)| !is_builtin(project, &m.package_name));
+    let macros = macros.map(|(id, found)| (id, found.macro_sql.replace("\r\n", "\n")));
+    let mut hasher = Hasher::default();
+    for (id, text) in nodes.chain(macros).collect::<BTreeMap<_, _>>() {
+        hasher.add(id).add(text);
+    }
+    let Inputs { project_vars, cli_vars, .. } = Inputs::of(project);
+    project_vars.values().fold(hasher.add(cli_vars), |hasher, vars| hasher.add(vars)).finish()
+}
+
+/// Names each node for `dbt --select`: by its bare name, unless that would pick something else too.
+pub fn select<'m>(manifest: &Manifest, nodes: impl Iterator<Item = &'m Node>) -> String {
+    let mut uses: HashMap<&str, usize> = HashMap::new();
+    for part in manifest.nodes.values().flat_map(|node| &node.fqn) {
+        part.split('.').for_each(|word| *uses.entry(word).or_default() += 1);
+    }
+    let name = |node: &Node| {
+        let is_plain = node.name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let is_alone = node.version.is_null() && uses.get(node.name.as_str()) == Some(&1);
+        if is_plain && is_alone { node.name.clone() } else { node.selector() }
+    };
+    nodes.map(name).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,186 @@
+//! A plan, for the terminal and for a pull request.
+
+use std::path::Path;
+
+use anstyle::Style;
+
+use super::markdown::{self, code, fenced, folded, head};
+use super::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, number};
+use crate::review::plan::{Action, Change, Plan, Reason, Status};
+
+const LARGEST_GRAPH: usize = 25;
+
+/// The word, mark and colour of each status.
+fn look(status: Status) -> (&'static str, char, Style) {
+    match status {
+        Status::Added => ("added", '+', GREEN),
+        Status::Changed => ("changed", '~', YELLOW),
+        Status::Affected => ("affected", '>', CYAN),
+        Status::Pending => ("pending", '!', YELLOW),
+        Status::Missing => ("missing", '?', YELLOW),
+        Status::Removed => ("removed", '-', RED),
+        Status::Renamed => ("renamed", '=', DIM),
+        Status::Cosmetic => ("cosmetic", '=', DIM),
+    }
+}
+
+/// `name` sets off the user's own words.
+fn why(change: &Change, name: fn(&str) -> String) -> String {
+    let reasons = change.reasons.iter().filter_map(|reason| {
+        Some(match reason {
+            Reason::New => return None,
+            Reason::Code if change.status == Status::Cosmetic => return None,
+            Reason::Code => "its code".into(),
+            Reason::Macro(it) => format!("macro {}", name(it)),
+            Reason::Var(it) => format!("var {}", name(it)),
+            Reason::EnvVar(it) => format!("env_var {}", name(it)),
+            Reason::Config(it) => format!("config {}", name(it)),
+            Reason::Parent(it) => format!("parent {}", name(it)),
+            Reason::Moved => "a new relation".into(),
+            Reason::RenamedFrom(it) => format!("was {}", name(it)),
+            Reason::NotRendered => "compared without rendering".into(),
+            Reason::KeptFor(it) => format!("now the source {}", name(it)),
+            Reason::KeptHistory => "a snapshot cannot be rebuilt".into(),
+        })
+    });
+    let lead = match change.status {
+        Status::Cosmetic => Some("same SQL but for whitespace and comments"),
+        Status::Affected => Some("downstream"),
+        Status::Pending => Some("not built yet"),
+        Status::Missing => Some("not in the warehouse"),
+        _ => None,
+    };
+    lead.map(str::to_owned).into_iter().chain(reasons).collect::<Vec<_>>().join(", ")
+}
+
+fn effect(change: &Change, name: fn(&str) -> String) -> String {
+    let relation = change.relation.as_ref().map(|relation| name(&relation.to_string()));
+    let verb = match change.action {
+        Action::Create => "create",
+        Action::Replace => "replace",
+        Action::Drop => "drop",
+        Action::Nothing => "",
+    };
+    let kind = match change.materialized.as_str() {
+        "view" => "view",
+        "materialized_view" => "materialized view",
+        _ => "table",
+    };
+    let own = match relation.filter(|_| !verb.is_empty()) {
+        Some(relation) => format!("{verb} {kind} {relation}"),
+        None => "nothing".into(),
+    };
+    match &change.former {
+        Some(former) if change.builds() => {
+            format!("{own}, then drop {}", name(&former.to_string()))
+        }
+        Some(former) => format!("drop {}", name(&former.to_string())),
+        None => own,
+    }
+}
+
+fn tally(plan: &Plan) -> String {
+    let groups = plan.changes.chunk_by(|a, b| a.status == b.status);
+    let counts =
+        groups.map(|group| format!("{} {}", number(group.len() as u64), look(group[0].status).0));
+    let counts = counts.collect::<Vec<_>>().join(", ");
+    let offline = if plan.checked_catalog { "" } else { " The warehouse was not looked at." };
+    format!("{}.{offline}", if counts.is_empty() { "No changes" } else { &counts })
+}
+
+pub fn text(plan: &Plan, saved: Option<&Path>) -> String {
+    let mut text = format!("{BOLD}Plan for {}{BOLD:#}: {}\n", plan.target, tally(plan));
+    let width = plan.changes.iter().map(|change| change.name.chars().count()).max().unwrap_or(0);
+    for group in plan.changes.chunk_by(|a, b| a.status == b.status) {
+        let (word, mark, colour) = look(group[0].status);
+        text += &format!("\n{BOLD}{word}{BOLD:#}\n");
+        for change in group {
+            let (name, effect) = (&change.name, effect(change, str::to_owned));
+            text += &format!("  {colour}{mark} {name:width$}{colour:#}  {effect}");
+            text += &match why(change, str::to_owned) {
+                why if why.is_empty() => "\n".into(),
+                why => format!("  {DIM}({why}){DIM:#}\n"),
+            };
+            for line in change.diff.iter().flat_map(|diff| diff.lines()) {
+                let colour = match line.chars().next() {
+                    Some('+') => GREEN,
+                    Some('-') => RED,
+                    _ => DIM,
+                };
+                text += &format!("      {colour}{line}{colour:#}\n");
+            }
+            if let Some(command) = &change.backfill {
+                text += &format!("      {YELLOW}Its history is now stale:{YELLOW:#} {command}\n");
+            }
+        }
+    }
+    if let Some(path) = saved.filter(|_| !plan.changes.is_empty()) {
+        text += &format!("\n{CYAN}next{CYAN:#}: backstitch audit --plan {}\n", path.display());
+    }
+    text
+}
+
+pub fn markdown(plan: &Plan) -> String {
+    let title = format!("### Plan for {}\n\n{}", code(&plan.target), tally(plan));
+    // If the table is cut short, what would be lost must still show.
+    let mut changes: Vec<_> = plan.changes.iter().collect();
+    changes.sort_by_key(|change| change.action != Action::Drop && change.former.is_none());
+    let row = |change: &&Change| {
+        vec![
+            code(&change.name),
+            look(change.status).0.into(),
+            effect(change, code),
+            why(change, code),
+        ]
+    };
+    let rows: Vec<_> = changes.iter().map(row).collect();
+    let table = markdown::table(&head(["model", "status", "in the warehouse", "why"]), &rows, 60);
+    let commands: Vec<_> =
+        plan.changes.iter().filter_map(|change| change.backfill.as_deref()).collect();
+    let stale = format!(
+        "**History is now stale.** After merging, rebuild it, parents first:\n\n{}",
+        fenced("sh", &commands.join("\n"), 30)
+    );
+    let diffs = plan.changes.iter().filter_map(|change| {
+        Some(folded(
+            &format!("Diff of {}", code(&change.name)),
+            &fenced("diff", change.diff.as_ref()?, 120),
+        ))
+    });
+    let blocks = [
+        Some(title),
+        (!rows.is_empty()).then_some(table),
+        (!commands.is_empty()).then_some(stale),
+        graph(plan),
+    ];
+    markdown::comment(blocks.into_iter().flatten().chain(diffs))
+}
+
+fn graph(plan: &Plan) -> Option<String> {
+    let touched = plan.changes.iter().filter(|change| change.status <= Status::Removed);
+    let (count, shown) = (touched.clone().count(), touched.take(LARGEST_GRAPH).collect::<Vec<_>>());
+    let mut lines = vec!["graph LR".to_owned()];
+    for (at, change) in shown.iter().enumerate() {
+        let escape = |c: char| match c.is_alphanumeric() || "_.".contains(c) {
+            true => c.to_string(),
+            false => format!("#{};", c as u32),
+        };
+        let label: String = change.name.chars().take(60).map(escape).collect();
+        lines.push(format!("  n{at}[\"{label}\"]:::{}", look(change.status).0));
+        let parents =
+            shown.iter().enumerate().filter(|(_, parent)| change.parents.contains(&parent.id));
+        lines.extend(parents.map(|(parent, _)| format!("  n{parent} --> n{at}")));
+    }
+    if count > shown.len() {
+        lines.push(format!("  more[\"and {} more\"]", number((count - shown.len()) as u64)));
+    }
+    for (classes, fill) in [
+        ("added", "#c6efce"),
+        ("changed,pending,missing", "#ffeb9c"),
+        ("affected", "#e8e8e8"),
+        ("removed", "#ffc7ce"),
+    ] {
+        lines.push(format!("  classDef {classes} fill:{fill},stroke:#888,color:#000"));
+    }
+    (count > 0).then(|| fenced("mermaid", &lines.join("\n"), usize::MAX))
+}
