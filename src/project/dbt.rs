@@ -34,13 +34,17 @@ impl Dbt {
         })
     }
 
-    /// The Python that dbt runs on, which can import the user's adapter.
-    pub fn python(&self) -> Result<PathBuf> {
+    fn head(&self) -> Result<String> {
         let mut head = Vec::new();
         fs_err::File::open(&self.program)?.take(4096).read_to_end(&mut head)?;
+        Ok(String::from_utf8_lossy(&head).into_owned())
+    }
+
+    /// The Python that dbt runs on, which can import the user's adapter.
+    pub fn python(&self) -> Result<PathBuf> {
         let beside = ["python", "python3", "python.exe", "../python.exe"]
             .map(|name| self.program.with_file_name(name));
-        python_in_script(&String::from_utf8_lossy(&head))
+        python_in_script(&self.head()?)
             .filter(|python| python.is_file())
             .or_else(|| beside.into_iter().find(|python| python.is_file()))
             .or_else(|| which::which("python3").ok())
@@ -150,9 +154,45 @@ impl Project {
         vars: &Map,
         target_dir: &Path,
     ) -> Result<Outcome> {
+        self.run(Command::new(program), arguments, vars, target_dir)
+    }
+
+    /// As `run_dbt`, with the Python modules in `dir` on dbt's path, and none of the settings
+    /// from the environment that would make it read other rows than a plain run does.
+    pub fn run_dbt_with_plugin(
+        &self,
+        arguments: &[&str],
+        vars: &Map,
+        dir: &Path,
+    ) -> Result<Outcome> {
+        // pipx's scripts tell Python to ignore the environment.
+        let script = self.dbt.head().unwrap_or_default();
+        let is_isolated = script.lines().take(2).any(|line| line.contains(" -E"));
+        let mut command = Command::new(&self.dbt.program);
+        if let Some(python) = python_in_script(&script).filter(|_| is_isolated) {
+            command = Command::new(python);
+            command.arg(&self.dbt.program);
+        }
+        let inherited = self.env.get("PYTHONPATH").filter(|_| !is_isolated);
+        let paths = [dir.to_owned()]
+            .into_iter()
+            .chain(inherited.into_iter().flat_map(std::env::split_paths));
+        command.env("PYTHONPATH", std::env::join_paths(paths).unwrap_or_default());
+        for name in ["FULL_REFRESH", "EMPTY", "SAMPLE", "DEFER", "FAVOR_STATE"] {
+            command.env_remove(format!("DBT_{name}")).env_remove(format!("DBT_ENGINE_{name}"));
+        }
+        self.run(command, arguments, vars, dir)
+    }
+
+    fn run<S: AsRef<OsStr>>(
+        &self,
+        mut command: Command,
+        arguments: &[S],
+        vars: &Map,
+        target_dir: &Path,
+    ) -> Result<Outcome> {
         let mut all_vars = self.cli_vars.clone();
         all_vars.extend(vars.clone());
-        let mut command = Command::new(program);
         command.args(arguments).arg("--no-use-colors");
         command
             .arg("--project-dir")

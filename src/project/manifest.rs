@@ -46,6 +46,8 @@ pub struct Node {
     pub package_name: String,
     pub name: String,
     pub original_file_path: String,
+    /// The YAML file that describes it, as `package://path`.
+    pub patch_path: Option<String>,
     pub fqn: Vec<String>,
     pub tags: Vec<String>,
     pub database: Option<String>,

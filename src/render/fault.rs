@@ -38,10 +38,6 @@ impl Fault {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
         Fault { cause, message: message.into(), trace: Vec::new() }
     }
-
-    pub fn dbt_may_succeed(&self) -> bool {
-        matches!(self.cause, Cause::Invalid | Cause::Unsupported)
-    }
 }
 
 pub fn invalid(message: impl fmt::Display) -> Fault {

@@ -70,6 +70,7 @@ pub fn render(
         vars_read: seen.vars,
         sql_header,
         answers: Recording(answers),
+        queried_own_table: seen.queried_own_table,
         by_dbt: false,
     })
 }

@@ -35,10 +35,10 @@ fn place(project: &Project, id: &str, line: usize) -> Option<Place> {
     })
 }
 
-/// `path:line`, if it is known.
-pub fn position(project: &Project, fault: &Fault) -> Option<String> {
-    let place = fault.trace.iter().find_map(|(id, line)| place(project, id, *line))?;
-    Some(format!("{}:{}", place.path, place.line))
+/// The fault in one line.
+pub fn reason(project: &Project, fault: &Fault) -> String {
+    let place = fault.trace.iter().find_map(|(id, line)| place(project, id, *line));
+    place.map_or(fault.to_string(), |place| format!("{fault} ({}:{})", place.path, place.line))
 }
 
 pub fn error(project: &Project, node: &Node, fault: &Fault) -> Error {
@@ -54,8 +54,7 @@ pub fn error(project: &Project, node: &Node, fault: &Fault) -> Error {
             .clone()
             .during(format!("a query failed while rendering {}", node.name))
             .hint("mend the query, or build what it reads with `dbt run`"),
-        Cause::Writes => Error::refused(&fault.message)
-            .hint("move that statement into a hook or a `dbt run-operation`"),
+        Cause::Writes => super::writes::refusal(&node.name, &fault.message),
         Cause::Offline => {
             Error::failed(&fault.message).hint("render it with a connection to the warehouse")
         }

@@ -1,18 +1,26 @@
 //! Telling a statement that only reads from one that may write.
 
 use super::python::is_listed;
+use crate::error::Error;
 use crate::sql::scan::{self, Kind, Token};
+
+/// How a statement that only reads can start.
+pub const READING_WORDS: &str =
+    "select with values table from show describe desc summarize explain pivot unpivot";
+pub const WRITING_METHODS: &str = "create_schema drop_schema drop_relation rename_relation \
+    truncate_relation expand_target_column_types alter_column_type";
+
+pub fn refusal(model: &str, statement: &str) -> Error {
+    let start = statement.split_whitespace().take(12).collect::<Vec<_>>().join(" ");
+    Error::refused(format!("{model} writes to the warehouse while it renders: {start}"))
+        .hint("move that statement into a hook or a `dbt run-operation`")
+}
 
 pub fn only_reads(sql: &str) -> bool {
     let code: Vec<Token> = scan::code(sql).collect();
     let starts_as_a_read = |statement: &[Token]| {
         let first = statement.iter().find(|token| token.text != "(");
-        first.is_none_or(|token| {
-            is_one_of(
-                token,
-                "select with values table from show describe desc summarize explain pivot unpivot",
-            )
-        })
+        first.is_none_or(|token| is_one_of(token, READING_WORDS))
     };
     code.split(|token| token.text == ";").all(starts_as_a_read)
         && !(0..code.len()).any(|at| is_write_at(&code, at))

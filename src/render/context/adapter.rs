@@ -6,13 +6,13 @@ use super::relation::{self, Relation};
 use super::setup::AdapterKind;
 use super::table::Table;
 use super::{Scope, column};
+use crate::project::Yaml;
+use crate::render::fault::{Cause, Fault};
 use crate::render::python::{
     Args, Py, Res, Value, as_str, flag, given, invalid, is_listed, lock, module, none, object, ops,
     record, to_str, tuple, unsupported,
 };
-
-pub const WRITING_METHODS: &str = "create_schema drop_schema drop_relation rename_relation \
-    truncate_relation expand_target_column_types alter_column_type";
+use crate::render::writes::WRITING_METHODS;
 
 pub(super) struct Adapter(pub Arc<Scope>);
 
@@ -21,6 +21,34 @@ pub fn now(adapter: AdapterKind) -> Res<&'static str> {
         AdapterKind::DuckDb | AdapterKind::Postgres => Ok("now()"),
         AdapterKind::Trino => Ok("datenow()"),
         AdapterKind::Other => Err(unsupported("`sql_now` on this adapter")),
+    }
+}
+
+/// The behaviour flags that are off unless the project turns them on.
+fn behavior(flags: Yaml) -> Value {
+    module("adapter.behavior", move |name| {
+        let is_known = is_listed("enable_truthy_nulls_equals_macro duckdb_float_as_double", name);
+        is_known.then(|| object(Behavior(*flags.get(name) == Yaml::Bool(true))))
+    })
+}
+
+struct Behavior(bool);
+
+impl Py for Behavior {
+    fn kind(&self) -> &'static str {
+        "behavior flag"
+    }
+
+    fn attr(&self, name: &str) -> Res<Option<Value>> {
+        if is_listed("no_warn setting", name) {
+            Ok(Some(self.0.into()))
+        } else {
+            Err(self.lacks(name))
+        }
+    }
+
+    fn is_true(&self) -> bool {
+        self.0
     }
 }
 
@@ -78,7 +106,9 @@ impl Py for Adapter {
             }
             "verify_database" if scope.setup().adapter == AdapterKind::Postgres => Ok("".into()),
             "commit" => args.give(none()),
-            _ if is_listed(WRITING_METHODS, name) => Err(scope.writes(&format!("adapter.{name}"))),
+            _ if is_listed(WRITING_METHODS, name) => {
+                Err(Fault::new(Cause::Writes, format!("adapter.{name}")))
+            }
             _ => Err(self.lacks(name)),
         }
     }
@@ -86,6 +116,7 @@ impl Py for Adapter {
     fn attr(&self, name: &str) -> Res<Option<Value>> {
         match name {
             "Relation" => Ok(Some(relation::class(&self.0.run.setup))),
+            "behavior" => Ok(Some(behavior(self.0.setup().flags.clone()))),
             "Column" => Ok(Some(column::class(self.0.setup().adapter))),
             _ => Err(self.lacks(name)),
         }

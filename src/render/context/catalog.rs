@@ -18,31 +18,29 @@ use crate::warehouse::Rows;
 impl Scope {
     fn ask(&self, question: Question, keep: Keep) -> Res<Rows> {
         (self.run.ask)(question, keep)?.map_err(|message| match message.contains("read-only") {
-            true => self.writes(&message),
+            true => Fault::new(Cause::Writes, message),
             false => Fault::new(Cause::Warehouse(Box::new(Error::failed(&message))), message),
         })
     }
 
     pub(super) fn query(&self, sql: &str) -> Res<Rows> {
         if !only_reads(sql) {
-            return Err(self.writes(sql));
+            return Err(Fault::new(Cause::Writes, sql));
         }
-        // The table that a run fills may be reached through a view or a string, so any mention counts.
-        let request = &self.run.request;
-        let filled = request
-            .this
-            .as_ref()
-            .map(|shadow| &shadow.name)
-            .or(request.is_for_a_run().then(|| &self.run.model().alias));
-        let names_it = filled.is_some_and(|name| {
-            sql.to_lowercase().contains(&name.to_lowercase().replace('"', "\"\""))
-        });
-        let keep = lock(&self.state).column_lookup.unwrap_or(if names_it {
-            Keep::Never
-        } else {
-            Keep::Always
-        });
-        self.ask(Question::Query(sql.trim().into()), keep)
+        let (request, model) = (&self.run.request, self.run.model());
+        let ask = |sql: &str, keep| self.ask(Question::Query(sql.trim().into()), keep);
+        let column_lookup = lock(&self.state).column_lookup;
+        if column_lookup.is_some() || !request.is_about_own_table(model, sql) {
+            return ask(sql, column_lookup.unwrap_or(Keep::Always));
+        }
+        lock(&self.run.seen).queried_own_table = true;
+        match &request.this {
+            // Until the shadow is made, a plan can only be shown with the live table's answer.
+            Some(shadow) if self.kind_of(shadow.clone(), Keep::OnceFound)?.is_none() => {
+                ask(&sql::scan::replace_relation(sql, shadow, &model.relation().sql()), Keep::Never)
+            }
+            _ => ask(sql, Keep::Never),
+        }
     }
 
     fn is_own_table(&self, path: &[Option<String>; 3]) -> bool {

@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 
 use super::{Scope, column};
 use crate::render::fault::raised;
+use crate::render::python::datetime::parse_iso;
 use crate::render::python::zone::Zone;
 use crate::render::python::{
     Args, Dict, Py, Res, Value, as_str, cast, given, invalid, json, lock, none, object, ops,
@@ -79,7 +80,15 @@ impl Config {
     /// Some settings are objects in dbt, and plain data in the manifest.
     fn setting(&self, name: &str) -> Res<Option<Value>> {
         match (name, self.0.setting(name)) {
-            ("begin", Some(begin)) if !begin.is_none() => Err(unsupported("`config.get('begin')`")),
+            ("begin", Some(begin)) if !begin.is_none() => {
+                Ok(Some(object(parse_iso(as_str(&begin)?)?)))
+            }
+            // A chunk is never a full refresh.
+            ("full_refresh", Some(always))
+                if always.is_true() && self.0.run.request.this.is_some() =>
+            {
+                Ok(Some(false.into()))
+            }
             ("pre_hook" | "post_hook" | "pre-hook" | "post-hook", _) => {
                 Err(unsupported("reading hooks from `config`"))
             }

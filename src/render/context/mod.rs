@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 
 pub use self::setup::Setup;
 use super::Request;
-use super::fault::{Cause, Fault, invalid};
+use super::fault::invalid;
 use super::introspect::{Answer, Keep, Question};
 use super::jinja::{Globals, Template, has_jinja};
 use super::python::{
@@ -46,6 +46,7 @@ pub struct Seen {
     pub configs: Vec<String>,
     /// One of the request's vars was read before `config` was called, so it may have reached it.
     pub config_follows_var: bool,
+    pub queried_own_table: bool,
 }
 
 impl Run {
@@ -158,8 +159,8 @@ impl Scope {
             "model" => self.model_dict()?,
             "graph" => setup.graph(),
             "target" | "env" => target::target(setup)?,
-            "flags" => target::flags(self.command()),
-            "invocation_args_dict" => target::invocation_args(self.command()),
+            "flags" => target::flags(self.run.request.command()),
+            "invocation_args_dict" => target::invocation_args(self.run.request.command()),
             "adapter" => object(adapter::Adapter(self.clone())),
             "api" => record([
                 ("Relation", relation::class(&self.run.setup)),
@@ -198,11 +199,6 @@ impl Scope {
         }))
     }
 
-    /// SQL for a table that stands in for the live one, or is taken to exist, is going to be run.
-    fn command(&self) -> &'static str {
-        if self.run.request.is_for_a_run() { "run" } else { "compile" }
-    }
-
     fn render_text(self: &Arc<Self>, text: &str) -> Res {
         if !has_jinja(text) {
             return Ok(text.into());
@@ -216,14 +212,6 @@ impl Scope {
         let ([message], _) = args.bind(["msg"], ["info"])?;
         self.setup().log.debug(&to_str(&message).unwrap_or_default());
         Ok("".into())
-    }
-
-    fn writes(&self, what: &str) -> Fault {
-        let line = what.split_whitespace().take(12).collect::<Vec<_>>().join(" ");
-        Fault::new(
-            Cause::Writes,
-            format!("{} writes to the warehouse while it renders: {line}", self.run.model().name),
-        )
     }
 
     fn setting(&self, name: &str) -> Option<Value> {

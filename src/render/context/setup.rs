@@ -34,6 +34,8 @@ pub struct Setup {
     pub(super) vars: HashMap<String, Vars>,
     /// Whether the database, the schema and the identifier are quoted.
     pub(super) quoting: [bool; 3],
+    /// The `flags` of `dbt_project.yml`.
+    pub(super) flags: Yaml,
     pub(super) macros: Macros,
     models: Vec<OnceLock<Res<Arc<Template>>>>,
     graph: OnceLock<Value>,
@@ -74,6 +76,7 @@ impl Setup {
                     _ => adapter != "snowflake",
                 }
             }),
+            flags: project.file.yaml.get("flags").clone(),
             macros: Macros::of(project),
             models: project.manifest.nodes.iter().map(|_| OnceLock::new()).collect(),
             graph: OnceLock::new(),

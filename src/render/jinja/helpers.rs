@@ -40,7 +40,7 @@ type OnValue = fn(&Value, &[Value]) -> Res;
 /// Also takes the name of a member, an operator or a filter.
 type Named = fn(&Value, &str, &[Value]) -> Res;
 
-const ON_VALUES: [(&str, OnValue); 9] = [
+const ON_VALUES: [(&str, OnValue); 10] = [
     ("str", |value, _| match value.as_str() {
         Some(text) => limits::bytes(text.len()).map(|()| value.clone()),
         None => text::made(to_str(value)?),
@@ -64,6 +64,7 @@ const ON_VALUES: [(&str, OnValue); 9] = [
         Ok(object(closure))
     }),
     ("loop_over", |items, condition| Loop::over(items, condition.first().cloned()).map(object)),
+    ("recurse", |items, blocks| Loop::recurse(items, blocks.get(1).cloned(), &blocks[0], 1)),
     ("advance", |state, _| Loop::of(state)?.advance().map(Value::from)),
     ("current", |state, _| Loop::of(state)?.current()),
     ("finish_turn", |state, _| Loop::of(state)?.finish_turn().map(|()| none())),

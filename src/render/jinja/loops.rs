@@ -4,10 +4,17 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard};
 
 use crate::render::python::{
-    Args, Iter, Py, Res, Value, as_object, cast, expected, invalid, iter, ops, tuple, unsupported,
+    Args, Iter, Py, Res, Value, as_object, cast, expected, invalid, iter, object, ops, tuple,
+    unsupported,
 };
 
-pub struct Loop(Mutex<State>);
+pub struct Loop {
+    state: Mutex<State>,
+    condition: Option<Value>,
+    /// For a recursive loop: a function that runs the loop that it is given.
+    body: Option<Value>,
+    depth: usize,
+}
 
 /// Items are drawn, and their condition tested, no sooner than Jinja2 would: the body may change both.
 struct State {
@@ -27,13 +34,13 @@ impl Loop {
     pub fn over(items: &Value, condition: Option<Value>) -> Res<Loop> {
         let is_sized = condition.is_none() && as_object(items).and_then(Py::size).is_some();
         let mut source = iter(items)?;
-        if let Some(condition) = condition {
+        if let Some(condition) = condition.clone() {
             let keep = move |item: Value| {
                 Ok(ops::call(&condition, Args::of([item.clone()]))?.is_true().then_some(item))
             };
             source = Box::new(source.filter_map(move |item| item.and_then(&keep).transpose()));
         }
-        Ok(Loop(Mutex::new(State {
+        let state = Mutex::new(State {
             source,
             sized: is_sized.then(|| items.clone()),
             length: None,
@@ -43,7 +50,14 @@ impl Loop {
             current: Value::UNDEFINED,
             last_change: None,
             finished_a_turn: false,
-        })))
+        });
+        Ok(Loop { state, condition, body: None, depth: 1 })
+    }
+
+    /// Runs a recursive loop, and gives its text.
+    pub fn recurse(items: &Value, condition: Option<Value>, body: &Value, depth: usize) -> Res {
+        let level = Loop { body: Some(body.clone()), depth, ..Loop::over(items, condition)? };
+        ops::call(body, Args::of([object(level)]))
     }
 
     pub fn of(value: &Value) -> Res<&Loop> {
@@ -51,7 +65,7 @@ impl Loop {
     }
 
     fn state(&self) -> Res<MutexGuard<'_, State>> {
-        self.0.try_lock().map_err(|_| unsupported("a loop whose condition reads the loop"))
+        self.state.try_lock().map_err(|_| unsupported("a loop whose condition reads the loop"))
     }
 
     pub fn advance(&self) -> Res<bool> {
@@ -118,6 +132,12 @@ impl Py for Loop {
         Ok(last.map_or(Ok(true), |last| ops::compare("!=", &last, &values))?.into())
     }
 
+    fn call(&self, args: Args) -> Res {
+        let body =
+            self.body.as_ref().ok_or_else(|| invalid("the loop is not marked `recursive`"))?;
+        Loop::recurse(&args.exactly(["iterable"])?[0], self.condition.clone(), body, self.depth + 1)
+    }
+
     fn attr(&self, name: &str) -> Res<Option<Value>> {
         let mut state = self.state()?;
         let turn = state.turns as i64;
@@ -131,8 +151,8 @@ impl Py for Loop {
             "revindex0" => (state.length()? as i64 - turn).into(),
             "previtem" => state.previous.clone(),
             "nextitem" => state.peek()?.unwrap_or_default(),
-            "depth" => 1.into(),
-            "depth0" => 0.into(),
+            "depth" => self.depth.into(),
+            "depth0" => (self.depth - 1).into(),
             _ if name.starts_with('_') => return Err(self.lacks(name)),
             _ => return Ok(None),
         }))

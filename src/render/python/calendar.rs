@@ -33,6 +33,8 @@ pub fn datetime_module(clock: Clock) -> Value {
         ),
         "time" => class("time", "", time),
         "timedelta" => class("timedelta", "", timedelta::construct),
+        // dbt leaves it out, and templates test for it.
+        "timezone" => Some(Value::UNDEFINED),
         _ => None,
     })
 }

@@ -41,6 +41,10 @@ pub fn from_yaml(yaml: &Yaml) -> Res {
         Yaml::Date(date) => object(Date(*date)),
         Yaml::DateTime(text) => object(parse_iso(text)?),
         Yaml::List(items) => list(items.iter().map(from_yaml).collect::<Res<Vec<_>>>()?),
+        // Our YAML has every key as text, where Python would have a number, a date or a boolean.
+        Yaml::Map(map) if map.keys().any(|key| !matches!(Yaml::plain(key), Yaml::Text(_))) => {
+            return Err(super::unsupported("a YAML key that may be no string"));
+        }
         Yaml::Map(map) => {
             record(map.keys().zip(map.values().map(from_yaml).collect::<Res<Vec<_>>>()?))
         }

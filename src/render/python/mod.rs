@@ -304,7 +304,8 @@ impl<F: Fn(&str) -> Option<Value> + Send + Sync + 'static> Py for Module<F> {
     }
 
     fn call(&self, args: Args) -> Res {
-        ops::call(self.construct.as_ref().ok_or_else(|| self.lacks("__call__"))?, args)
+        let lacking = || unsupported(format!("`{}`", self.name));
+        ops::call(self.construct.as_ref().ok_or_else(lacking)?, args)
     }
 }
 

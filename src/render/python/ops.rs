@@ -307,7 +307,21 @@ pub fn call_method(value: &Value, name: &str, args: Args) -> Res {
             Err(unsupported("changing `graph`"))
         }
         Some(object) => object.invoke(name, args),
-        None if value.is_safe() => Err(unsupported(format!("`{name}` on escaped text"))),
+        None if value.is_safe() => on_markup(value, name, args),
         None => string::invoke(as_str(value)?, name, args),
     }
+}
+
+/// Markup's methods give Markup, and escape what they put into it.
+fn on_markup(value: &Value, name: &str, mut args: Args) -> Res {
+    if !is_listed("replace strip lower upper startswith endswith", name)
+        || (name == "strip" && !args.positional.is_empty())
+    {
+        return Err(unsupported(format!("`{name}` on escaped text")));
+    }
+    if let Some(new) = args.positional.get_mut(1).filter(|_| name == "replace") {
+        *new = text::escape(new)?;
+    }
+    let result = string::invoke(as_str(value)?, name, args)?;
+    result.as_str().map_or(Ok(result.clone()), |text| text::like(value, text.into()))
 }

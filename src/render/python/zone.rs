@@ -97,6 +97,9 @@ impl Zone {
     }
 
     pub fn localize(&self, wall: civil::DateTime, is_dst: Option<bool>) -> Res<DateTime> {
+        if self.name.starts_with("UTC") {
+            return DateTime::new(wall, Some(self.clone()));
+        }
         let as_of = match (self.rules.to_ambiguous_timestamp(wall).offset(), is_dst) {
             (AmbiguousOffset::Unambiguous { offset }, _) => offset.to_timestamp(wall)?,
             (_, None) => return Err(invalid(format!("{wall} is not one moment in {}", self.name))),

@@ -32,7 +32,9 @@ pub fn apply(name: &str, value: &Value, args: Args) -> Res {
 
 /// A number's text without the spaces and underscores that Python allows in it.
 fn bare(text: &str) -> Res<Option<String>> {
-    let text = text.trim_matches(is_space);
+    let narrow =
+        |c| ('0'..='9').zip('０'..='９').find(|(_, wide)| *wide == c).map_or(c, |(digit, _)| digit);
+    let text: String = text.trim_matches(is_space).chars().map(narrow).collect();
     if text.chars().any(|c| !c.is_ascii() && c.is_numeric()) {
         return Err(unsupported("digits outside ASCII"));
     }
@@ -86,6 +88,12 @@ fn to_int(value: &Value, base: i64) -> Res<Option<i128>> {
 }
 
 fn round(value: &Value, places: i64, method: &str) -> Res {
+    if let ("common", View::Int(number), -30..0) = (method, view(value), places) {
+        let unit = 10_i128.pow(places.unsigned_abs() as u32);
+        let (units, rest) = (number.div_euclid(unit), number.rem_euclid(unit));
+        let goes_up = rest * 2 > unit || (rest * 2 == unit && units % 2 != 0);
+        return ops::binary("*", &(units + i128::from(goes_up)).into(), &unit.into());
+    }
     let places = usize::try_from(places).ok().filter(|places| *places <= 15);
     let places = places.ok_or_else(|| unsupported("rounding to this many places"))?;
     let scale = 10_f64.powi(places as i32);

@@ -4,8 +4,8 @@ use crate::render::limits;
 use crate::render::python::json::Dump;
 use crate::render::python::string::{self, is_space};
 use crate::render::python::{
-    Args, Res, Value, as_int, as_str, flag, given, int_or, invalid, ops, record, text, to_str,
-    tuple, unsupported,
+    Args, Res, Value, as_int, as_str, flag, given, int_or, invalid, ops, record, repr, text,
+    to_str, tuple, unsupported,
 };
 
 pub fn apply(name: &str, value: &Value, args: Args) -> Res {
@@ -42,6 +42,10 @@ pub fn apply(name: &str, value: &Value, args: Args) -> Res {
                     .filter(|word| !word.is_empty())
                     .count(),
             )
+        }
+        // Past one line, or with a dict's keys to sort, it is more than `repr`.
+        "pprint" if repr(value).is_ok_and(|text| text.len() <= 80 && !text.contains('{')) => {
+            args.give(repr(value)?)
         }
         "escape" | "e" => args.give(text::escape(value)?),
         "forceescape" => args.give(text::escape(&to_str(value)?.into())?),

@@ -1,0 +1,131 @@
+//! Letting dbt render a model, in as few calls as is safe.
+
+mod compile;
+mod placeholders;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use self::placeholders::Stencil;
+use super::context::Setup;
+use super::python::lock;
+use super::{Rendered, Request};
+use crate::error::Result;
+use crate::project::{Node, Project};
+use crate::warehouse::Warehouse;
+
+pub struct Fallback<'a> {
+    project: &'a Project,
+    warehouse: &'a Warehouse<'a>,
+    setup: Arc<Setup>,
+    /// By node. Held while dbt runs, so that one call serves every thread that waits for it.
+    known: Mutex<HashMap<String, Vec<Family>>>,
+}
+
+/// Requests that differ in their window alone.
+struct Family {
+    /// Each compile so far. The first stands for the family.
+    compiled: Vec<(Request, Rendered)>,
+    way: Way,
+}
+
+enum Way {
+    /// It fits the one real compile. As that does not show what the parse made of the vars, it has
+    /// yet to fit a second.
+    Unchecked(Stencil),
+    Substitute(Stencil),
+    CompileEach,
+}
+
+impl Family {
+    fn has(&self, request: &Request) -> bool {
+        let (first, rendered) = &self.compiled[0];
+        let is_alike = |name: &String| match (first.vars.get(name), request.vars.get(name)) {
+            (Some(a), Some(b)) if placeholders::varies(name, a) => {
+                placeholders::varies(name, b)
+                    && std::mem::discriminant(a) == std::mem::discriminant(b)
+            }
+            (a, b) => a == b,
+        };
+        (&first.this, first.table_exists, first.batch.is_some())
+            == (&request.this, request.table_exists, request.batch.is_some())
+            && match self.way {
+                // Another window may read other vars, and `compiled` is looked up by all of them.
+                Way::CompileEach => true,
+                _ => rendered.vars_read.iter().all(is_alike),
+            }
+    }
+}
+
+impl<'a> Fallback<'a> {
+    pub fn new(project: &'a Project, warehouse: &'a Warehouse<'a>, setup: Arc<Setup>) -> Self {
+        Fallback { project, warehouse, setup, known: Mutex::default() }
+    }
+
+    /// `reaches_parse` says that the request's vars change names or configs, which no placeholder shows.
+    pub fn render(&self, node: &Node, request: &Request, reaches_parse: bool) -> Result<Rendered> {
+        let mut known = lock(&self.known);
+        let families = known.entry(node.unique_id.clone()).or_default();
+        let Some(family) = families.iter_mut().find(|family| family.has(request)) else {
+            let drafts = if reaches_parse { Vec::new() } else { placeholders::drafts(request) };
+            let (rendered, sqls) = self.compile_for(node, request, &drafts)?;
+            let stencil = Stencil::new(request, &rendered.sql, drafts, sqls)
+                .filter(|_| !rendered.queried_own_table);
+            let way = stencil.map_or(Way::CompileEach, Way::Unchecked);
+            families.push(Family { compiled: vec![(request.clone(), rendered.clone())], way });
+            return Ok(rendered);
+        };
+        if let Some((_, rendered)) = family
+            .compiled
+            .iter()
+            .find(|(own, rendered)| own == request && !rendered.queried_own_table)
+        {
+            return Ok(rendered.clone());
+        }
+        let (first_request, first) = &family.compiled[0];
+        family.way = match std::mem::replace(&mut family.way, Way::CompileEach) {
+            Way::Unchecked(stencil) => {
+                let other = placeholders::shifted(first_request);
+                let fits = |(real, _): (Rendered, _)| {
+                    real.sql == stencil.fill(&other) && real.sql_header == first.sql_header
+                };
+                if self.compile_for(node, &other, &[]).is_ok_and(fits) {
+                    Way::Substitute(stencil)
+                } else {
+                    Way::CompileEach
+                }
+            }
+            way => way,
+        };
+        if let Way::Substitute(stencil) = &family.way {
+            return Ok(Rendered { sql: stencil.fill(request), ..first.clone() });
+        }
+        let (rendered, _) = self.compile_for(node, request, &[])?;
+        family.compiled.push((request.clone(), rendered.clone()));
+        Ok(rendered)
+    }
+
+    fn compile_for(
+        &self,
+        node: &Node,
+        request: &Request,
+        drafts: &[Request],
+    ) -> Result<(Rendered, Vec<String>)> {
+        let compiled = self.compile(node, request, drafts)?;
+        match compiled.saw_request {
+            true => Ok((compiled.rendered, compiled.drafts)),
+            false => Ok((self.adapt(node, request, compiled.rendered)?, Vec::new())),
+        }
+    }
+
+    /// Whether chunks of `node` are known to need no more calls of dbt.
+    pub fn substitutes(&self, node: &Node) -> bool {
+        let known = lock(&self.known);
+        let families = known.get(&node.unique_id).into_iter().flatten();
+        // A first run is rendered once, for the table's columns, and never as a chunk.
+        let mut of_chunks =
+            families.filter(|family| family.compiled[0].0.table_exists != Some(false)).peekable();
+        of_chunks.peek().is_some()
+            && of_chunks.all(|family| matches!(family.way, Way::Substitute(_)))
+    }
+}

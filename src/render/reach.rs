@@ -1,0 +1,150 @@
+//! What a model may do, judged from the text of all the code that it can reach.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::python::is_listed;
+use super::writes::WRITING_METHODS;
+use crate::project::{Node, Project};
+
+/// The model, its ephemeral parents and the macros that these name: no comments, no `config()`.
+pub struct Reach(Vec<String>);
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// Each word, with what follows it.
+fn words(code: &str) -> impl Iterator<Item = (&str, &str)> {
+    let mut rest = code;
+    std::iter::from_fn(move || {
+        rest = &rest[rest.find(is_word)?..];
+        let word;
+        (word, rest) = rest.split_at(rest.find(|c| !is_word(c)).unwrap_or(rest.len()));
+        Some((word, rest))
+    })
+}
+
+/// `code` without its comments and calls of `config`, and those calls.
+pub fn split_config(code: &str) -> (String, String) {
+    let pieces = code.split("{#").enumerate();
+    let code: String = pieces
+        .map(|(at, piece)| {
+            piece.split_once("#}").filter(|_| at > 0).map_or(piece, |(_, after)| after)
+        })
+        .collect();
+    let (mut body, mut config, mut rest) = (String::new(), String::new(), code.as_str());
+    while let Some((_, call)) =
+        words(rest).find(|(word, after)| *word == "config" && after.trim_start().starts_with('('))
+    {
+        let (mut depth, mut quote) = (0, None);
+        let end = call.find(|c| {
+            match (quote, c) {
+                (None, '\'' | '"') => quote = Some(c),
+                (None, '(') => depth += 1,
+                (None, ')') => depth -= 1,
+                _ => quote = quote.filter(|mark| *mark != c),
+            }
+            depth == 0 && c == ')'
+        });
+        let Some(end) = end else { break };
+        body += &rest[..rest.len() - call.len()];
+        config += &call[..=end];
+        rest = &call[end + 1..];
+    }
+    (body + rest, config)
+}
+
+impl Reach {
+    pub fn of(project: &Project, node: &Node) -> Reach {
+        let (mut nodes, mut at) = (vec![node], 0);
+        while let Some(node) = nodes.get(at).copied() {
+            for parent in node.depends_on.nodes.iter().filter_map(|id| project.manifest.get(id)) {
+                if parent.materialized() == "ephemeral"
+                    && !nodes.iter().any(|known| known.unique_id == parent.unique_id)
+                {
+                    nodes.push(parent);
+                }
+            }
+            at += 1;
+        }
+        Reach::from_code(
+            project,
+            nodes.into_iter().map(|node| split_config(&node.raw_code).0).collect(),
+        )
+    }
+
+    pub fn from_code(project: &Project, mut code: Vec<String>) -> Reach {
+        let mut by_name: HashMap<&str, Vec<&str>> = HashMap::new();
+        for definition in project.manifest.macros.values() {
+            // Dispatch reaches `default__name` by `name`.
+            let dispatched = definition.name.split_once("__").map(|(_, name)| name);
+            for name in dispatched.into_iter().chain([definition.name.as_str()]) {
+                by_name.entry(name).or_default().push(&definition.macro_sql);
+            }
+        }
+        let mut at = 0;
+        while let Some(text) = code.get(at) {
+            let called =
+                words(text).filter(|(_, after)| after.trim_start().starts_with(['(', '\'', '"']));
+            let reached: Vec<_> =
+                called.filter_map(|(name, _)| by_name.remove(name)).flatten().collect();
+            code.extend(reached.into_iter().map(|macro_sql| split_config(macro_sql).0));
+            at += 1;
+        }
+        Reach(code)
+    }
+
+    pub fn calls(&self, name: &str) -> bool {
+        self.0
+            .iter()
+            .flat_map(|code| words(code))
+            .any(|(word, after)| word == name && after.trim_start().starts_with('('))
+    }
+
+    /// Whether `name` stands in quotes, as that of a var does.
+    pub fn quotes(&self, name: &str) -> bool {
+        self.quoted_words().contains(name)
+    }
+
+    pub fn quoted_words(&self) -> BTreeSet<String> {
+        self.0.iter().flat_map(|code| quoted_words(code)).collect()
+    }
+
+    pub fn sends_sql(&self) -> bool {
+        self.calls("execute") || self.calls("add_query")
+    }
+
+    /// The words that look like a write, if the code also has the means to send one.
+    pub fn write(&self) -> Option<String> {
+        if let Some(method) = WRITING_METHODS.split_whitespace().find(|method| self.calls(method)) {
+            return Some(method.into());
+        }
+        let phrase = |code: &String| {
+            let lines = code.lines().filter(|line| !line.trim_start().starts_with("--"));
+            let code = lines.collect::<Vec<_>>().join("\n").to_lowercase();
+            let words: Vec<&str> = words(&code).map(|(word, _)| word).chain([""; 8]).collect();
+            let is_write = |phrase: &&[&str]| match phrase[0] {
+                "delete" => phrase[1] == "from",
+                "insert" | "merge" => is_listed("into overwrite", phrase[1]),
+                "create" | "drop" | "alter" | "truncate" => is_listed(
+                    "table view schema index or temp temporary materialized function macro sequence",
+                    phrase[1],
+                ),
+                "update" => {
+                    phrase[2..].contains(&"set")
+                        && code.contains("update ")
+                        && !code.contains(".update(")
+                }
+                _ => false,
+            };
+            words.windows(8).find(is_write).map(|phrase| phrase[..2].join(" "))
+        };
+        self.0.iter().find_map(phrase).filter(|_| self.sends_sql())
+    }
+}
+
+pub fn quoted_words(code: &str) -> impl Iterator<Item = String> {
+    words(code)
+        .filter(|(_, after)| after.starts_with(['\'', '"', '\\']))
+        .map(|(word, _)| word.to_owned())
+}

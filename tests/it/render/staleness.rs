@@ -1,0 +1,43 @@
+//! An edit to any input shows in the next render. Each value here passes through dbt's parse.
+
+use crate::support::Lab;
+
+#[test]
+fn no_edit_is_answered_from_a_stale_cache() {
+    let Some(lab) = Lab::duckdb() else { return };
+    let project = |value| {
+        lab.write("dbt_project.yml", &format!("name: lab\nprofile: lab\nvars: {{word: {value}}}\n"))
+    };
+    let own_macro =
+        |value| lab.write("macros/own.sql", &format!("{{% macro own() %}}{value}{{% endmacro %}}"));
+    let package = |value| {
+        lab.write(
+            "dbt_packages/p/macros/p.sql",
+            &format!("{{% macro theirs() %}}{value}{{% endmacro %}}"),
+        )
+    };
+    let keys = lab.target_keys();
+    lab.write(
+        "profiles.yml",
+        &format!("lab: {{target: a, outputs: {{a: {{{keys}}}, b: {{{keys}}}}}}}"),
+    );
+    lab.write("dbt_packages/p/dbt_project.yml", "name: p\n");
+    lab.write("models/m.sql", "{{ config(alias=own() ~ p.theirs() ~ var('word') ~ env_var('LAB_WORD') ~ target.name) }}{{ this.name }}");
+    let render = |word, more: &[&str]| {
+        lab.run(lab.backstitch_command(&["render", "m"]).args(more).env("LAB_WORD", word)).ok()
+    };
+    own_macro("a");
+    package("a");
+    project("a");
+    assert_eq!(render("a", &[]).stdout, "aaaaa");
+    assert_eq!(render("a", &[]).stderr, "", "a warm render parses nothing");
+    own_macro("b");
+    assert_eq!(render("a", &[]).stdout, "baaaa");
+    package("b");
+    assert_eq!(render("a", &[]).stdout, "bbaaa");
+    project("b");
+    assert_eq!(render("a", &[]).stdout, "bbbaa");
+    assert_eq!(render("b", &[]).stdout, "bbbba");
+    assert_eq!(render("b", &["-t", "b"]).stdout, "bbbbb");
+    assert_eq!(render("b", &["-t", "b", "--vars", "word: c"]).stdout, "bbcbb");
+}
