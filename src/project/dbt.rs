@@ -210,7 +210,7 @@ impl Project {
         command.current_dir(&self.cwd).stdin(Stdio::null());
         self.log.debug(&format!("running {command:?}"));
         let output = command.output().map_err(|cause| {
-            Error::failed(format!("cannot run {}: {cause}", program.display()))
+            Error::failed(format!("cannot run {}: {cause}", command.get_program().display()))
                 .hint("pass --dbt with a dbt that works")
         })?;
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
