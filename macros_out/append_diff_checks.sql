@@ -8,11 +8,11 @@
             ~ 'append_diff_window(), and test for a table with `not append_diff_first_run()`.') %}
     {% endif %}
 
-    {% if is_refresh and window.start != _append_diff_begin(model) %}
+    {% if is_refresh and (window.start != _append_diff_begin(model) or var('append_diff_until', none)) %}
         {% do exceptions.raise_compiler_error(
             '--full-refresh would leave ' ~ model.name ~ ' with only the days from ' ~ window.start
-            ~ '. Give the model a `begin` and no window vars, or run: backstitch backfill '
-            ~ model.name ~ ' --from DATE') %}
+            ~ ' until ' ~ window.end ~ '. Give the model a `begin` and no window vars, or run: '
+            ~ 'backstitch backfill ' ~ model.name ~ ' --from DATE') %}
     {% endif %}
 
     {# An ephemeral parent works out a window from its own config. A shorter one would lose days. #}

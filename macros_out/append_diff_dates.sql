@@ -9,13 +9,20 @@
 {# The zone whose midnights cut the days: the model's own, else the var, else UTC. #}
 {% macro _append_diff_zone(node, name=none) %}
     {% set aliases = {
+        'UTC': 'UTC',
         'JST': 'Asia/Tokyo',
         'KST': 'Asia/Seoul',
         'HKT': 'Asia/Hong_Kong',
         'SGT': 'Asia/Singapore',
     } %}
     {% set name = name or _append_diff_meta(node).get('timezone') or var('append_diff_timezone', 'UTC') %}
-    {{ return(aliases.get(name | upper, name)) }}
+    {% for spelling in [aliases.get(name | upper, name), name.title()] %}
+        {% if spelling == 'UTC' or spelling in modules.pytz.all_timezones_set %}
+            {{ return(spelling) }}
+        {% endif %}
+    {% endfor %}
+    {% do exceptions.raise_compiler_error(
+        'Unknown time zone `' ~ name ~ '`. Use an IANA name, such as Asia/Tokyo.') %}
 {% endmacro %}
 
 
@@ -105,7 +112,7 @@
     {% elif type == 'epoch' %}
         {% set column = ('from_unixtime(' if is_trino else 'to_timestamp(') ~ column ~ ')' %}
     {% endif %}
-    {{ return('cast(' ~ column ~ " at time zone '" ~ zone.replace("'", "''") ~ "' as date)") }}
+    {{ return('cast(' ~ column ~ " at time zone '" ~ zone ~ "' as date)") }}
 {% endmacro %}
 
 

@@ -18,7 +18,8 @@
 
 {% macro ref() %}
     {% set relation = builtins.ref(*varargs, **kwargs) %}
-    {% if execute and target.name == var('stg_target', 'stg') %}
+    {% if execute and target.name == var('stg_target', 'stg')
+        and model.depends_on.get('nodes', []) | reject('in', selected_resources) | list %}
         {{ return(_stg_redirect(relation, graph.get('nodes'))) }}
     {% endif %}
     {{ return(relation) }}
@@ -107,7 +108,7 @@
 
     {% if (strategy == 'copy' or is_tested) and load_cached_relation(places.staging) is not none %}
         {{ return(places.staging) }}
-    {% elif places.prod.path == relation.path or load_cached_relation(places.prod) is not none %}
+    {% elif places.prod.render() == relation.render() or load_cached_relation(places.prod) is not none %}
         {{ return(places.prod) }}
     {% endif %}
     {% do exceptions.warn(model.name ~ ' reads ' ~ node.name ~ ' from staging, as prod has no '

@@ -22,8 +22,12 @@
         {% set start, end = _append_diff_read_range(range, today) %}
     {% endif %}
 
-    {# On Treasure Data the model goes by the engine's clock, so the hook does too. #}
-    {% if time.type == 'epoch' and 'treasuredata' in target.get('host', '') %}
+    {% do _append_diff_check_model_covers(start, end, today) %}
+
+    {# With td_interval the model goes by the engine's clock, so the hook does too. #}
+    {% set has_td_interval = 'treasuredata' in target.get('host', '')
+        or modules.re.search('(?i)td_interval\\s*[(]', model.compiled_code) %}
+    {% if has_td_interval and time.type == 'epoch' %}
         {{ return('td_interval(' ~ time.column ~ ", '" ~ range ~ "', '" ~ zone ~ "')") }}
     {% endif %}
     {{ return(_append_diff_between(time.column, time.type, start, end, zone)) }}
@@ -73,10 +77,29 @@
 {% endmacro %}
 
 
-{# The zone that the model passes to td_interval or td_time_range, else its configured zone. #}
+{# A day that the hook leaves out and the model does not build would be lost. #}
+{% macro _append_diff_check_model_covers(start, end, today) %}
+    {% set ranges = modules.re.findall("(?i)td_interval\\s*[(][^,]+,\\s*'([^']*)'", model.compiled_code) %}
+    {% for range in ranges %}
+        {% if not modules.re.fullmatch('-[0-9]+d(/(-?[0-9]+d|[0-9-]{10}))?', range) %}
+            {{ return(none) }}
+        {% endif %}
+        {% set first, last = _append_diff_read_range(range, today) %}
+        {% if first <= start and end <= last %}
+            {{ return(none) }}
+        {% endif %}
+    {% endfor %}
+    {% if ranges and 'td_time_range' not in model.compiled_code | lower %}
+        {% do exceptions.raise_compiler_error(model.name ~ ' builds ' ~ ranges[0] ~ ', but its pre-hook would replace '
+            ~ start ~ ' until ' ~ end ~ '. Give both the same range.') %}
+    {% endif %}
+{% endmacro %}
+
+
+{# The zone of the model's td_interval or td_time_range, where none means UTC. Else its own zone. #}
 {% macro _append_diff_hook_zone() %}
     {% set argument = '(?:[^()]|[(](?:[^()]|[(][^()]*[)])*[)])*?' %}
-    {% set call = '(?i)td_(?:interval|time_range)\\s*[(]' ~ argument ~ ",\\s*'([A-Z][\\w/+-]*)'\\s*[)]" %}
-    {% set found = modules.re.search(call, model.compiled_code) %}
-    {{ return(_append_diff_zone(model, found.group(1) if found else none)) }}
+    {% set zone = "(?:,\\s*'([A-Z][\\w/+-]*)'\\s*)?" %}
+    {% set call = modules.re.search('(?i)td_(?:interval|time_range)\\s*[(]' ~ argument ~ zone ~ '[)]', model.compiled_code) %}
+    {{ return(_append_diff_zone(model, (call.group(1) or 'UTC') if call else none)) }}
 {% endmacro %}

@@ -69,3 +69,40 @@ fn m8_history_survives(lab: Lab) {
     assert_days(&lab, "ranged", "$ between 5 and 13");
     assert_eq!(lab.tables().iter().find(|name| name.starts_with("tmp__")), None);
 }
+
+on_engines!(m8_the_hook_follows_the_models_td_interval: trino);
+
+/// The project's zone is Tokyo, and neither model's is.
+fn m8_the_hook_follows_the_models_td_interval(lab: Lab) {
+    load_events(&lab);
+    lab.define_treasure_data_functions();
+    lab.write("dbt_project.yml", "name: lab\nprofile: lab\nvars: {append_diff_timezone: JST}\n");
+    lab.backstitch(&["vendor", "hooks"]).ok();
+    let models = [
+        ("in_new_york", "td_interval(time, '-7d/2024-03-12', 'America/New_York')"),
+        (
+            "in_utc",
+            "td_time_range(time, td_time_parse('2024-03-05', 'JST') + 32400, td_time_parse('2024-03-12', 'UTC'))",
+        ),
+        ("too_narrow", "td_interval(time, '-3d/2024-03-12', 'JST')"),
+    ];
+    for (name, filter) in models {
+        lab.execute(&[&format!(
+            "create table $schema.{name} as select id, time from $schema.events"
+        )]);
+        let hooks = "pre_hook=pre_hook_append_diff_in_sql('-7d/2024-03-12'), post_hook=post_hook_append_diff_in_sql()";
+        let select = "select id, time from {{ source('raw', 'events') }}";
+        lab.write(
+            &format!("models/{name}.sql"),
+            &format!("{{{{ config(materialized='table', {hooks}) }}}} {select} where {filter}"),
+        );
+    }
+    Run::new(&lab, "run", "").fails(&[("too_narrow", "would replace 2024-03-05 until 2024-03-12")]);
+    for (name, _) in models {
+        assert_same_rows(
+            &lab,
+            &format!("select id from $schema.{name}"),
+            "select id from $schema.events",
+        );
+    }
+}

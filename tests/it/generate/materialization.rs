@@ -14,7 +14,10 @@ fn a_month_of_runs_on_the_oldest_dbt() {
 
 fn a_month_of_runs(lab: Lab) {
     load_events(&lab);
-    lab.execute(&["create table $schema.hook_log (entry varchar)"]);
+    lab.execute(&[
+        "create table $schema.hook_log (entry varchar)",
+        "create view $schema.plain as select 1 as was_a_view",
+    ]);
     lab.copy_fixture("append_diff");
     lab.backstitch(&["vendor"]).ok();
     first_run(&lab);
@@ -47,6 +50,7 @@ fn first_run(lab: &Lab) {
     Run::new(lab, "build", "step: 1, append_diff_today: 2024-03-12")
         .fails(&[
             ("null_time", "8 row(s) with a NULL time or outside the window"),
+            ("unknown_zone", "Unknown time zone `Mars/Olympus`"),
             ("incremental_habit", "is_incremental() is always false"),
             ("wider_than_parent", "windowed_parent has another window"),
         ])
@@ -192,12 +196,22 @@ fn empty_and_full_refresh(lab: &Lab) {
     let [plain, tokyo] = ["plain", "tokyo"].map(|model| format!("select id from $schema.{model}"));
     let before = [lab.rows(&plain), lab.rows(&tokyo)];
     Run::new(lab, "run -s tokyo --empty --full-refresh", vars).fails(&[]);
+    if lab.engine == Engine::DuckDb {
+        lab.execute(&[
+            "alter table $schema.events rename to all_events",
+            "create table $schema.events as from $schema.all_events limit 0",
+        ]);
+        lab.dbt(&["run", "-s", "tokyo", "--sample", "3 days", "--vars", &format!("{{{vars}}}")])
+            .ok();
+        lab.execute(&["insert into $schema.events from $schema.all_events"]);
+    }
     assert_eq!(lab.rows(&tokyo), before[1]);
 
-    Run::new(lab, "run -s plain tokyo first_seen --full-refresh", vars)
+    Run::new(lab, "run -s plain tokyo first_seen dressed --full-refresh", vars)
         .fails(&[("plain", "backstitch backfill plain --from DATE")]);
     assert_eq!(lab.rows(&plain), before[0]);
     assert_first_seen(lab, "2024-03-30");
+    assert_days(lab, "dressed", "< 30");
     assert_same_rows(
         lab,
         "select id from $schema.over_tokyo",

@@ -4,7 +4,7 @@ use backstitch::window::{Zone, days_between};
 
 use super::{Run, assert_same_rows, load_events};
 use crate::on_engines;
-use crate::support::{Engine, Lab, Output};
+use crate::support::{Engine, Lab, Output, need};
 
 const KINDS: [&str; 5] = ["window", "date-spine", "self-ref", "upsert", "log-dedupe"];
 
@@ -206,4 +206,22 @@ fn names_that_would_not_stay_text_are_refused() {
         new(&lab, "fine", flags).exits(2).says(words);
     }
     assert!(!lab.dir.join("models").exists());
+}
+
+#[test]
+fn on_a_terminal_it_asks_for_what_is_missing() {
+    let Some(dbt) = need("DBT") else { return };
+    let lab = Lab::offline();
+    lab.write("answers", "visitors\nraw.events\nts\nsite, user_id\n");
+    let mut terminal = lab.command(std::path::Path::new(&dbt).with_file_name("python"));
+    terminal.args([
+        "-c",
+        "import pty, sys; pty.spawn(sys.argv[1:])",
+        env!("CARGO_BIN_EXE_backstitch"),
+    ]);
+    terminal
+        .args(["new", "--kind", "self-ref"])
+        .stdin(std::fs::File::open(lab.dir.join("answers")).unwrap());
+    lab.run(&mut terminal).ok().says("Key columns");
+    assert!(lab.read("models/visitors.sql").contains("select site, user_id, min(ts)"));
 }

@@ -109,6 +109,10 @@ fn looking_copies_nothing(lab: &Lab) {
     }
     assert!(lab.try_sql(&["select * from stg_$schema.copied"]).is_err());
 
+    // Our own renderer reads the same overrides.
+    let rendered = lab.backstitch(&["render", "child", "--renderer", "native"]).ok().stdout;
+    assert!(rendered.contains(r#""lab"."shop"."parent""#), "{rendered}");
+
     Run::new(lab, "compile -s child -t dev", "").fails(&[]);
     let compiled = lab.read("target/compiled/lab/models/child.sql");
     assert!(
