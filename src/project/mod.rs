@@ -53,6 +53,7 @@ impl Options {
     }
 }
 
+#[derive(Clone)]
 pub struct Project {
     pub file: ProjectFile,
     pub packages: Vec<ProjectFile>,

@@ -4,6 +4,8 @@ pub mod apply;
 pub mod audit;
 pub mod plan;
 mod run_results;
+pub mod selector;
+pub mod snapshot;
 pub mod state;
 
 use crate::error::Result;

@@ -8,6 +8,7 @@ mod markdown;
 pub mod new;
 pub mod plan;
 pub mod progress;
+pub mod snapshot;
 pub mod status;
 pub mod vendor;
 

@@ -4,6 +4,7 @@ mod apply;
 mod audit;
 mod lifecycle;
 mod plan;
+mod snapshot;
 
 use crate::support::{Lab, Output};
 
