@@ -3,6 +3,7 @@
 
 mod backfill;
 mod generate;
+mod install;
 mod project;
 mod render;
 mod review;

@@ -27,9 +27,11 @@ conda_install() {
     "$conda" create --quiet --yes --prefix "$cache/$1" --override-channels --channel conda-forge "$3" >&2
 }
 
+# 1.12 downloads a binary while it installs, which fails on a closed network.
+dbt_core='dbt-core<1.12'
+
 install_dbt() {
-    # 1.12 downloads a binary while it installs, which fails on a closed network.
-    make_venv venv 'dbt-core<1.12' dbt-duckdb dbt-postgres dbt-trino && export BACKSTITCH_TEST_DBT=$cache/venv/bin/dbt
+    make_venv venv "$dbt_core" dbt-duckdb dbt-postgres dbt-trino && export BACKSTITCH_TEST_DBT=$cache/venv/bin/dbt
 }
 
 install_oldest_dbt() {
