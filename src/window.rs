@@ -271,3 +271,87 @@ impl Clock {
         self.pinned.map_or(self.started, |day| Zone::utc().midnight(day))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use jiff::civil::date;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn w8_dates_as_people_type_them() {
+        for text in [
+            "2024-06-01",
+            "2024/06/01",
+            "20240601",
+            "2024-6-1",
+            " 2024.6.1 ",
+            "2024年6月1日",
+            "２０２４／６／１",
+        ] {
+            assert_eq!(parse_date(text).unwrap(), date(2024, 6, 1), "{text}");
+        }
+        for (text, words) in [
+            ("01/06/2024", "ambiguous"),
+            ("24-6-1", "ambiguous"),
+            ("2024-13-01", "calendar"),
+            ("2024", "not a date"),
+            ("", "not a date"),
+        ] {
+            assert!(parse_date(text).unwrap_err().message.contains(words), "{text}");
+        }
+    }
+
+    #[test]
+    fn w3_odd_midnights() {
+        let midnight = |zone: &str, day| zone.parse::<Zone>().unwrap().midnight(day).to_string();
+        assert_eq!(midnight("JST", date(2024, 6, 1)), "2024-05-31T15:00:00Z");
+        assert_eq!(
+            midnight("America/Havana", date(2023, 11, 5)),
+            "2023-11-05T04:00:00Z",
+            "the earlier of two"
+        );
+        assert_eq!(
+            midnight("America/Sao_Paulo", date(2018, 11, 4)),
+            "2018-11-04T03:00:00Z",
+            "01:00, as 00:00 was skipped"
+        );
+    }
+
+    fn zones() -> impl Strategy<Value = Zone> {
+        let names: Vec<String> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+        proptest::sample::select(names).prop_filter_map("not a zone", |name| name.parse().ok())
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn chunks_tile_any_range_in_any_zone(zone in zones(), start in 0..9000i64, length in 1..800i64, period in "[1-9][0-9]?[dwM]", share in 0.0..1.0f64) {
+            let from = add_days(date(2012, 1, 1), start);
+            let range = Window::new(from, add_days(from, length)).unwrap();
+            let bounds: Vec<_> = range.chunks(period.parse().unwrap()).map(|chunk| (chunk, zone.midnight(chunk.from), zone.midnight(chunk.until))).collect();
+            let (first, last) = (zone.midnight(range.from), zone.midnight(range.until));
+            prop_assert_eq!((bounds[0].1, bounds[bounds.len() - 1].2), (first, last));
+            prop_assert!(bounds.windows(2).all(|pair| pair[0].2 == pair[1].1));
+            // Each bound, the second before it, and any other instant lie in the one chunk that has their local day.
+            let second = jiff::SignedDuration::from_secs(1);
+            let edges = bounds.iter().flat_map(|(_, from, until)| [*from, *until - second]);
+            for instant in edges.chain([first + first.duration_until(last).mul_f64(share)]) {
+                let holders: Vec<_> = bounds.iter().filter(|(_, from, until)| (*from..*until).contains(&instant)).collect();
+                prop_assert!(holders.len() == 1 && holders[0].0.contains(zone.day_of(instant)), "{instant} in {}", zone.name());
+            }
+        }
+
+        #[test]
+        fn what_is_left_is_every_day_not_covered(others in proptest::collection::vec((-5..45i64, 1..9i64), 0..8)) {
+            let day = |offset| add_days(date(2024, 1, 1), offset);
+            let others: Vec<_> = others.iter().map(|(from, days)| Window { from: day(*from), until: day(from + days) }).collect();
+            let left = Window { from: day(0), until: day(40) }.minus(others.clone());
+            for offset in -5..55 {
+                let expected = (0..40).contains(&offset) && !others.iter().any(|other| other.contains(day(offset)));
+                prop_assert_eq!(left.iter().filter(|window| window.contains(day(offset))).count(), usize::from(expected));
+            }
+        }
+    }
+}

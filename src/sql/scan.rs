@@ -202,7 +202,7 @@ mod tests {
             "with purchase as (select 1) select * from purchase",
             "select purchase, extract(day from purchase) from t where a is distinct from purchase",
         ] {
-            assert_eq!(mentions(sql, &purchase()), [], "{sql}");
+            assert!(mentions(sql, &purchase()).is_empty(), "{sql}");
         }
     }
 

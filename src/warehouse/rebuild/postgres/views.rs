@@ -30,7 +30,7 @@ pub fn over(connection: &mut dyn Connection, table: &Relation) -> SqlResult<Vec<
              join pg_depend on refobjid = id and refclassid = 'pg_class'::regclass and classid = 'pg_rewrite'::regclass \
              join pg_rewrite as rule on rule.oid = objid and rulename = '_RETURN' \
              where ev_class <> id and depth < 1000) \
-         select id, id::regclass::text, relowner::regrole::text, relkind = 'm', nearest = 1, \
+         select id, id::regclass::text as name, relowner::regrole::text, relkind = 'm', nearest = 1, \
              coalesce(' with (' || array_to_string(reloptions, ', ') || ')', '') || ' as ' || rtrim(pg_get_viewdef(id), ';') \
              || case when relispopulated then '' else ' with no data' end \
          from (select id, min(depth) as nearest, max(depth) as furthest from readers where depth > 0 group by id) as found \

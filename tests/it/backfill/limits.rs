@@ -1,0 +1,73 @@
+//! B4 under each engine's real limits, on data in which February is 100 times heavier.
+
+use super::shop::{self, assert_rows, backfill, filled};
+use crate::on_engines;
+use crate::support::{Engine, Lab};
+
+fn b4_chunks_that_pass_a_limit_are_halved(lab: Lab) {
+    shop::set_up(&lab);
+    let numbers = |last: u32, name: &str| match lab.engine {
+        Engine::Trino => format!("unnest(sequence(1, {last})) as {name}s ({name})"),
+        _ => format!("generate_series(1, {last}) as {name}s ({name})"),
+    };
+    let light = if lab.engine == Engine::Postgres { 10 } else { 400 };
+    lab.execute(&[&format!(
+        "create table $schema.clicks as select cast(date '2023-12-31' + d * interval '1' day as date) as day, d * 1000000 + a * 1000 + b as id \
+         from {}, {}, {} where a = 1 or d between 32 and 60",
+        numbers(91, "d"),
+        numbers(100, "a"),
+        numbers(light, "b"),
+    )]);
+    let measure = match lab.engine {
+        Engine::DuckDb => "len(list(repeat(cast(id as varchar), 20)))",
+        Engine::Postgres => "count(*) + length(pg_sleep(count(*) / 7000.0)::text)",
+        Engine::Trino => "cardinality(array_agg(lpad(cast(id as varchar), 200, 'x')))",
+    };
+    let sql = format!(
+        "select day, {measure} as clicks from $schema.clicks where {{{{ append_diff_window('day', type='date') }}}} group by 1"
+    );
+    shop::model(&lab, "heavy", "", &sql);
+    match lab.engine {
+        Engine::DuckDb => lab.write_profile(
+            "settings: {memory_limit: 150MB, threads: 1, max_temp_directory_size: 0B}",
+        ),
+        Engine::Postgres => {
+            lab.execute(&[&format!("alter database {} set statement_timeout = '2s'", lab.database)])
+        }
+        Engine::Trino => {
+            lab.write_profile("session_properties: {query_max_memory_per_node: 200MB}")
+        }
+    }
+
+    backfill(&lab, "heavy --until 2024-04-01 --period 1M --threads 1")
+        .exits(2)
+        .says("2024-02-01..2024-03-01 passes a limit");
+    let output = backfill(&lab, "heavy --until 2024-04-01 --period 31d --threads 1 --restart")
+        .ok()
+        .says("is too big, so it is halved");
+    assert!(
+        filled(&output).iter().filter(|window| window.starts_with("2024-02")).count() >= 2,
+        "{output}"
+    );
+    assert_rows(&lab, "heavy", "select day, count(*) from $schema.clicks group by 1");
+}
+on_engines!(b4_chunks_that_pass_a_limit_are_halved);
+
+/// Postgres raises the errors itself: a deadlock's code the first two times, or a user's error each time.
+fn b4_passing_faults_are_retried_and_users_errors_are_not(lab: Lab) {
+    shop::set_up(&lab);
+    lab.execute(&["create sequence $schema.tries;
+        create function $schema.flaky(code text) returns int language plpgsql as $$ begin
+            if nextval('$schema.tries') <= 2 then raise 'not now' using errcode = code; end if; return 0; end $$"]);
+    for (name, code) in [("passing", "40P01"), ("users", "22012")] {
+        let sql = format!(
+            "select cast(happened_at as date) as day, id from $events where $window and id >= (select $schema.flaky('{code}'))"
+        );
+        shop::model(&lab, name, "", &sql);
+    }
+    backfill(&lab, "users --period 31d").exits(2).says("not now");
+    assert_eq!(lab.rows("select last_value from $schema.tries"), ["1"]);
+    backfill(&lab, "passing --period 31d").ok().says("Trying again");
+    assert_eq!(lab.rows("select count(*) from $schema.passing"), ["186"]);
+}
+on_engines!(b4_passing_faults_are_retried_and_users_errors_are_not: postgres);
