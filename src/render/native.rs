@@ -32,6 +32,9 @@ pub fn render(
             setup.manifest.metadata.dbt_version
         )));
     }
+    if setup.has_vars_file {
+        return Err(unsupported("`vars.yml`"));
+    }
     if node.language.as_deref() == Some("python") {
         return Err(unsupported("a Python model"));
     }

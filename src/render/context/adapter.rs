@@ -60,6 +60,7 @@ impl Py for Adapter {
     fn methods(&self) -> &'static str {
         "dispatch type quote get_relation get_columns_in_relation execute add_query commit \
         quote_as_configured check_schema_exists get_missing_columns verify_database \
+        list_relations_without_caching \
         create_schema drop_schema drop_relation rename_relation truncate_relation \
         expand_target_column_types alter_column_type"
     }
@@ -92,6 +93,7 @@ impl Py for Adapter {
             "get_relation" => scope.get_relation(args),
             "get_columns_in_relation" => scope.columns_of(&args.exactly(["relation"])?[0]),
             "get_missing_columns" => scope.missing_columns(args),
+            "list_relations_without_caching" => scope.list_relations(args),
             "check_schema_exists" => scope.has_schema(args),
             "execute" | "add_query" => {
                 let sql = args.take("sql").or(args.positional.first().cloned()).unwrap_or_default();

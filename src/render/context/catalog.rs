@@ -174,6 +174,25 @@ impl Scope {
         ))
     }
 
+    pub(super) fn list_relations(self: &Arc<Self>, args: Args) -> Res {
+        let schema = Args::of(args.exactly(["schema_relation"])?);
+        let relation = |row: &Value| {
+            let names = collect(row)?
+                .iter()
+                .map(|name| Ok(Some(as_str(name)?.to_owned())))
+                .collect::<Res<Vec<_>>>()?;
+            let [database, name, schema, kind] =
+                names.try_into().map_err(|_| unsupported("this listing of relations"))?;
+            Ok(object(Relation {
+                kind,
+                quoted: [true; 3],
+                ..Relation::new(self.setup(), [database, schema, name])
+            }))
+        };
+        let rows = collect(&self.call_macro("list_relations_without_caching", schema)?)?;
+        Ok(list(rows.iter().map(relation).collect::<Res<Vec<_>>>()?))
+    }
+
     pub(super) fn has_schema(self: &Arc<Self>, args: Args) -> Res {
         let [database, schema] = args.exactly(["database", "schema"])?;
         let relation = object(Relation::new(

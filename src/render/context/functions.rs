@@ -6,8 +6,8 @@ use crate::project::Yaml;
 use crate::render::fault::{Cause, Fault, raised};
 use crate::render::python::json::{self, Dump};
 use crate::render::python::{
-    Args, Res, Value, as_str, calendar, collect, dict, flag, function, generator, iter, module,
-    none, re, record, to_str, tuple, unsupported, zone,
+    Args, Res, Value, as_str, calendar, collect, flag, function, generator, iter, module, none, re,
+    record, set, to_str, tuple, unsupported, zone,
 };
 use crate::window::Clock;
 
@@ -27,7 +27,7 @@ pub fn get(name: &str) -> Option<Value> {
             json::from_yaml(&Yaml::parse("", as_str(&text)?).map_err(|_| unsupported("this YAML"))?)
         },
         "set" | "set_strict" => {
-            |args| dict::set(dict::in_any_order(&args.bind(["value"], ["default"])?.0[0])?)
+            |args| set::set(set::in_any_order(&args.bind(["value"], ["default"])?.0[0])?)
         }
         "zip" | "zip_strict" => |args| {
             let mut sources = args.positional.iter().map(iter).collect::<Res<Vec<_>>>()?;

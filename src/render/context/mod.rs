@@ -114,7 +114,7 @@ struct State {
 
 /// Names that dbt has and we lack. Any use of one is refused.
 const LACKING: &str = "metric function validation write load_agate_table submit_python_job \
-    adapter_macro context_macro_stack _sql_results dbt_metadata_envs thread_id toyaml debug \
+    adapter_macro context_macro_stack _sql_results thread_id toyaml debug \
     pre_hooks post_hooks";
 
 impl Globals for Scope {
@@ -168,6 +168,9 @@ impl Scope {
             ]),
             "column" => column::class(setup.adapter),
             "modules" => functions::modules(setup.clock),
+            "dbt_metadata_envs" => record(setup.env.iter().filter_map(|(name, value)| {
+                Some((name.strip_prefix("DBT_ENV_CUSTOM_ENV_")?, value.as_str().into()))
+            })),
             "execute" => true.into(),
             "database" => node.database.clone().into(),
             "schema" => node.schema.as_str().into(),

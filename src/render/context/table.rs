@@ -4,7 +4,9 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::setup::AdapterKind;
-use crate::render::python::datetime::{Date, parse_iso};
+use crate::render::python::UNTYPED;
+use crate::render::python::date::Date;
+use crate::render::python::datetime::parse_iso;
 use crate::render::python::sequence::{each, position};
 use crate::render::python::{
     Args, Iter, Py, Res, Value, as_str, cast, kind, list, module, none, object, ops, text, tuple,
@@ -34,8 +36,7 @@ impl Table {
         // A value that we cannot type is refused when it is used, not when it is fetched.
         let value = |(text, data_type): (Option<String>, &String)| {
             text.map_or_else(none, |text| {
-                typed(&text, data_type, adapter)
-                    .unwrap_or_else(|| module("value of this SQL type", |_| None))
+                typed(&text, data_type, adapter).unwrap_or_else(|| module(UNTYPED, |_| None))
             })
         };
         let rows =
@@ -135,7 +136,7 @@ impl Py for Keyed {
     }
 
     fn methods(&self) -> &'static str {
-        "values keys items get dict"
+        "values keys items get  dict values_without_nulls"
     }
 
     fn invoke(&self, name: &str, args: Args) -> Res {
@@ -144,6 +145,9 @@ impl Py for Keyed {
             ("get", _) => {
                 let ([key], [default]) = args.bind(["key"], ["default"])?;
                 Ok(self.item(&as_str(&key)?.into())?.or(default).unwrap_or_else(none))
+            }
+            ("values_without_nulls", None) => {
+                args.give(tuple(self.values.iter().filter(|value| !value.is_none()).cloned()))
             }
             ("keys", Some(keys)) => args.give(tuple(keys.to_vec())),
             ("items", Some(keys)) => args.give(tuple(

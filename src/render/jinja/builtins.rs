@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use crate::render::python::{
-    Args, Dict, Py, Res, Value, function, invalid, module, none, object, sequence, unsupported,
+    Args, Dict, Py, Res, Value, function, invalid, lazy, module, none, object, unsupported,
 };
 
 pub fn get(name: &str) -> Option<Value> {
@@ -12,7 +12,7 @@ pub fn get(name: &str) -> Option<Value> {
         dict.update(args).map(|()| dict)
     };
     Some(match name {
-        "range" => function(sequence::range),
+        "range" => function(lazy::range),
         "dict" => function(move |args| dict(args).map(object)),
         "namespace" => function(move |args| dict(args).map(Namespace).map(object)),
         "joiner" => function(|args| {

@@ -1,7 +1,7 @@
 //! Jinja2's tests: `value is NAME`.
 
 use crate::render::python::{
-    Args, Res, Value, View, is_listed, kind, ops, string, to_str, unsupported, view,
+    Args, Res, UNTYPED, Value, View, is_listed, kind, ops, string, to_str, unsupported, view,
 };
 
 pub fn holds(name: &str, value: &Value, args: Args) -> Res<bool> {
@@ -21,6 +21,7 @@ pub fn holds(name: &str, value: &Value, args: Args) -> Res<bool> {
         ("defined", _) => !value.is_undefined(),
         ("undefined", _) => value.is_undefined(),
         ("none", _) => value.is_none(),
+        _ if kind(value) == UNTYPED => return Err(unknown()),
         ("string", _) => value.as_str().is_some(),
         ("boolean", _) => kind(value) == "bool",
         ("true" | "false", _) => kind(value) == "bool" && value.is_true() == (name == "true"),

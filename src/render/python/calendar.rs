@@ -3,7 +3,8 @@
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 
-use super::datetime::{Date, DateTime, FIELDS, Time, parse_iso};
+use super::date::{Date, Time};
+use super::datetime::{DateTime, FIELDS, parse_iso};
 use super::zone::Zone;
 use super::{
     Args, Module, Res, Value, as_int, as_str, cast, expected, function, given, invalid, is_listed,

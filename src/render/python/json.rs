@@ -2,7 +2,8 @@
 
 use serde_json::Value as Json;
 
-use super::datetime::{Date, parse_iso};
+use super::date::Date;
+use super::datetime::parse_iso;
 use super::{
     Dict, Res, Value, View, cast, expected, list, none, object, ops, record, repr, sequence, text,
     view,

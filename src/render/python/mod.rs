@@ -4,13 +4,19 @@
 
 mod args;
 pub mod calendar;
+mod callable;
+pub mod date;
 pub mod datetime;
 pub mod dict;
 pub mod format;
 pub mod json;
+pub mod lazy;
+mod members;
 pub mod ops;
 pub mod re;
+mod re_match;
 pub mod sequence;
+pub mod set;
 mod strftime;
 pub mod string;
 pub mod text;
@@ -27,11 +33,16 @@ pub use minijinja::Value;
 use minijinja::value::{Object, ObjectRepr, ValueKind};
 
 pub use self::args::Args;
+pub use self::callable::{Module, function, module};
 pub use self::dict::{Dict, record};
-pub use self::sequence::{generator, list, tuple};
+pub use self::lazy::generator;
+pub use self::sequence::{list, tuple};
 pub use self::text::{repr, to_str};
 pub use super::fault::{Res, invalid, unsupported};
 use super::limits;
+
+/// The kind of a value from the warehouse whose Python type we do not know.
+pub const UNTYPED: &str = "value of this SQL type";
 
 pub type Iter = Box<dyn Iterator<Item = Res> + Send>;
 
@@ -123,11 +134,14 @@ pub trait Py: Any + Send + Sync {
 }
 
 /// A [`Py`] inside a minijinja value, which only ever asks whether it is true.
-struct Host(Option<Box<dyn Py>>, AtomicBool);
+struct Host {
+    object: Option<Box<dyn Py>>,
+    is_frozen: AtomicBool,
+}
 
 impl std::fmt::Debug for Host {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.0.as_ref().map_or("", |object| object.kind()))
+        f.write_str(self.object.as_ref().map_or("", |object| object.kind()))
     }
 }
 
@@ -137,7 +151,7 @@ impl Object for Host {
     }
 
     fn is_true(self: &Arc<Self>) -> bool {
-        self.0.as_ref().is_some_and(|object| object.is_true())
+        self.object.as_ref().is_some_and(|object| object.is_true())
     }
 }
 
@@ -147,7 +161,7 @@ impl Drop for Host {
         thread_local!(static WAITING: RefCell<Option<Vec<Box<dyn Py>>>> = const { RefCell::new(None) });
         let is_outermost = WAITING.with_borrow_mut(|waiting| {
             let was_idle = waiting.is_none();
-            waiting.get_or_insert_default().extend(self.0.take());
+            waiting.get_or_insert_default().extend(self.object.take());
             was_idle
         });
         if is_outermost {
@@ -160,17 +174,17 @@ impl Drop for Host {
 }
 
 pub fn object(object: impl Py) -> Value {
-    Value::from_object(Host(Some(Box::new(object)), AtomicBool::new(false)))
+    Value::from_object(Host { object: Some(Box::new(object)), is_frozen: AtomicBool::new(false) })
 }
 
 /// Marks a list or a dict as shared between renders, so that changing it is refused.
 pub fn freeze(value: Value) -> Value {
-    value.downcast_object_ref::<Host>().inspect(|host| host.1.store(true, Relaxed));
+    value.downcast_object_ref::<Host>().inspect(|host| host.is_frozen.store(true, Relaxed));
     value
 }
 
 fn is_frozen(value: &Value) -> bool {
-    value.downcast_object_ref::<Host>().is_some_and(|host| host.1.load(Relaxed))
+    value.downcast_object_ref::<Host>().is_some_and(|host| host.is_frozen.load(Relaxed))
 }
 
 pub fn none() -> Value {
@@ -192,7 +206,7 @@ pub fn view(value: &Value) -> View<'_> {
     if let Some(text) = value.as_str() {
         return View::Str(text);
     }
-    if let Some(Host(Some(object), _)) = value.downcast_object_ref() {
+    if let Some(Host { object: Some(object), .. }) = value.downcast_object_ref() {
         return View::Object(object.as_ref());
     }
     match value.kind() {
@@ -207,7 +221,7 @@ pub fn view(value: &Value) -> View<'_> {
 }
 
 pub fn as_object(value: &Value) -> Option<&dyn Py> {
-    value.downcast_object_ref::<Host>()?.0.as_deref()
+    value.downcast_object_ref::<Host>()?.object.as_deref()
 }
 
 pub fn cast<T: Py>(value: &Value) -> Option<&T> {
@@ -261,59 +275,6 @@ pub fn is_listed(names: &str, name: &str) -> bool {
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-struct Function<F>(F);
-
-impl<F: Fn(Args) -> Res + Send + Sync + 'static> Py for Function<F> {
-    fn kind(&self) -> &'static str {
-        "function"
-    }
-
-    fn is_callable(&self) -> bool {
-        true
-    }
-
-    fn call(&self, args: Args) -> Res {
-        self.0(args)
-    }
-}
-
-pub fn function(body: impl Fn(Args) -> Res + Send + Sync + 'static) -> Value {
-    object(Function(body))
-}
-
-/// A module or a class: named members, made when they are asked for.
-pub struct Module<F> {
-    pub name: &'static str,
-    pub member: F,
-    pub construct: Option<Value>,
-}
-
-impl<F: Fn(&str) -> Option<Value> + Send + Sync + 'static> Py for Module<F> {
-    fn kind(&self) -> &'static str {
-        self.name
-    }
-
-    fn attr(&self, name: &str) -> Res<Option<Value>> {
-        (self.member)(name).map(Some).ok_or_else(|| self.lacks(name))
-    }
-
-    fn is_callable(&self) -> bool {
-        self.construct.is_some()
-    }
-
-    fn call(&self, args: Args) -> Res {
-        let lacking = || unsupported(format!("`{}`", self.name));
-        ops::call(self.construct.as_ref().ok_or_else(lacking)?, args)
-    }
-}
-
-pub fn module(
-    name: &'static str,
-    member: impl Fn(&str) -> Option<Value> + Send + Sync + 'static,
-) -> Value {
-    object(Module { name, member, construct: None })
 }
 
 pub fn iter(value: &Value) -> Res<Iter> {

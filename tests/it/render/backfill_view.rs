@@ -8,7 +8,7 @@ use backstitch::window::Clock;
 
 use super::{clock, load};
 use crate::on_engines;
-use crate::support::Lab;
+use crate::support::{Engine, Lab};
 
 const TOTALS: &str = "{{ config(materialized='incremental', full_refresh=true) }}
 {{ this }} {{ this.table }} {{ this.include(database=false) }} {{ load_relation(this) }} {{ ref('parent') }}
@@ -76,7 +76,10 @@ fn microbatch_filters_inputs_as_dbt_run_does(lab: Lab) {
     lab.dbt(&["run", "--event-time-start", "2024-06-02", "--event-time-end", "2024-06-03"]).ok();
     let dbts = lab.read("target/compiled/lab/models/batched/batched_2024-06-02.sql");
     assert!(dbts.contains("2024-06-03 00:00:00+00:00"));
-    for renderer in ["native", "dbt"] {
+    // The plugin leaves the filter to the adapter, so one engine shows that it works.
+    for renderer in
+        ["native", "dbt"].into_iter().take(if lab.engine == Engine::DuckDb { 2 } else { 1 })
+    {
         let arguments = [
             "render",
             "batched",

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use crate::render::jinja::predicates;
-use crate::render::python::dict::{self, in_any_order};
+use crate::render::python::dict;
 use crate::render::python::sequence::{each, position};
+use crate::render::python::set::in_any_order;
 use crate::render::python::{
     Args, Dict, Iter, Py, Res, Value, as_int, as_str, cast, collect, expected, flag, generator,
     given, invalid, iter, kind, list, none, object, ops, repr, text, to_str, tuple, unsupported,
