@@ -57,7 +57,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     scaffold.paths(&project)?;
 
     match context.project() {
-        Ok(project) => scaffold.input = Input::find(&project, &scaffold.input.name)?,
+        Ok(project) => scaffold.input = Input::find(&project, &scaffold.input.name, context.clock)?,
         Err(error) => context.ui.warn(&format!("the input was not checked: {}", error.message)),
     }
     let written = scaffold.write(&project)?;

@@ -3,7 +3,9 @@
 use super::names;
 use crate::error::{Error, Result, nearest};
 use crate::project::{Node, Project};
+use crate::render::{Mode, Renderer, Request};
 use crate::warehouse::{Access, Column, Warehouse};
+use crate::window::Clock;
 
 #[derive(Debug, Clone)]
 pub struct Input {
@@ -33,7 +35,7 @@ impl Input {
     }
 
     /// Finds the input in the project, and its columns in the warehouse if that answers.
-    pub fn find(project: &Project, name: &str) -> Result<Self> {
+    pub fn find(project: &Project, name: &str, clock: Clock) -> Result<Self> {
         let manifest = &project.manifest;
         let can_be_read =
             |node: &&Node| ["model", "seed", "snapshot"].contains(&node.resource_type.as_str());
@@ -59,7 +61,7 @@ impl Input {
             Some(source) => source_call(source, &node.name),
             None => format!("ref({})", names::in_jinja(&node.name)),
         };
-        let columns = columns(project, node).unwrap_or_else(|error| {
+        let columns = columns(project, node, clock).unwrap_or_else(|error| {
             project.log.warn(&format!("the columns of {name} are not known: {error}"));
             Vec::new()
         });
@@ -89,9 +91,18 @@ fn source_call(source: &str, table: &str) -> String {
     format!("source({}, {})", names::in_jinja(source), names::in_jinja(table))
 }
 
-fn columns(project: &Project, node: &Node) -> Result<Vec<Column>> {
-    let relation = node.relation_name.as_ref().ok_or_else(|| Error::failed("it is ephemeral"))?;
+fn columns(project: &Project, node: &Node, clock: Clock) -> Result<Vec<Column>> {
     let warehouse = Warehouse::new(project, Access::Read);
     let mut connection = warehouse.connect()?;
-    Ok(warehouse.dialect().describe(connection.as_mut(), &format!("select * from {relation}"))?)
+    let mut describe =
+        |query: &str| Ok(warehouse.dialect().describe(connection.as_mut(), query)?);
+    let built = node.relation_name.as_ref().map(|name| describe(&format!("select * from {name}")));
+    match built {
+        Some(found) if found.is_ok() || node.resource_type != "model" => found,
+        // A model with no table can still be asked what its query would give.
+        _ => {
+            let renderer = Renderer::new(project, &warehouse, clock, Mode::Native);
+            describe(&renderer.render(node, &Request::default())?.sql)
+        }
+    }
 }

@@ -153,9 +153,14 @@ fn awkward_names_stay_text(lab: Lab) {
         "models/sources.yml",
         "version: 2\nsources: [{name: raw, schema: shop, tables: [{name: events}]}]",
     );
+    lab.write(
+        "models/passing.sql",
+        "{{ config(materialized='ephemeral') }} select * from {{ source('raw', 'events') }}",
+    );
     let columns = ["--time-column", "注文 日", "--key", "user's: #id,order", "--dir", "日次 marts"];
     new(&lab, "売上", &columns).ok();
-    new(&lab, "no", &[&columns[..], &["--kind", "log-dedupe"]].concat()).ok();
+    let from_ephemeral = ["new", "no", "--input", "passing", "--kind", "log-dedupe"];
+    lab.backstitch(&[&from_ephemeral[..], &columns].concat()).ok();
     new(&lab, "latest", &[&columns[..], &["--kind", "upsert"]].concat()).ok();
     for _ in 0..2 {
         Run::new(&lab, "build", "append_diff_today: 2024-03-02").fails(&[]);

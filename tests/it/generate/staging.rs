@@ -104,7 +104,12 @@ fn selected_parents(lab: &Lab) {
 /// S1, S5. The test of `parent` passes only on staging's table.
 fn looking_copies_nothing(lab: &Lab) {
     lab.execute(&["drop table stg_$schema.copied"]);
-    for command in ["compile -s sibling", "test -s parent child"] {
+    lab.write(
+        "macros/name_parent.sql",
+        "{% macro name_parent() %}{{ ref('copied') }}{{ source('raw', 'log') }}{% endmacro %}",
+    );
+    for command in ["docs generate -s sibling", "test -s parent child", "run-operation name_parent"]
+    {
         Run::new(lab, command, "").fails(&[]);
     }
     assert!(lab.try_sql(&["select * from stg_$schema.copied"]).is_err());

@@ -72,6 +72,29 @@ fn p6_inputs_stay_text_in_the_shell() {
     );
 }
 
+/// There is no project here, so each command fails; but none may fail on its arguments.
+#[test]
+fn the_program_takes_every_command_in_the_workflows() {
+    let lab = Lab::offline();
+    lab.backstitch(&["vendor", "github"]).ok();
+    std::fs::remove_file(lab.dir.join("dbt_project.yml")).unwrap();
+    let script = format!(r#"'{}' "$@" 2>> errors || true"#, env!("CARGO_BIN_EXE_backstitch"));
+    let env = [
+        ("MODEL", "a"),
+        ("FROM", "2024-01-01"),
+        ("PERIOD", "1M"),
+        ("THREADS", "2"),
+        ("OUTSIDE", "drop"),
+    ];
+    for step in WORKFLOWS.iter().flat_map(|workflow| steps(&lab, workflow)) {
+        if step["run"].to_string().contains(" --target ") {
+            run_step(&lab, &step, &env, &[("backstitch", &script)]);
+        }
+    }
+    let errors = lab.read("errors");
+    assert!(errors.matches("error:").count() == 7 && !errors.contains("--help'"), "{errors}");
+}
+
 #[test]
 fn the_comment_fits_and_is_updated_in_place() {
     let lab = Lab::offline();
