@@ -18,7 +18,7 @@ from pathlib import Path
 
 from peers_contenders import DAILY, FIRST_PURCHASE, Job, bridge_start, hungry
 from peers_engines import MEMORY_LIMIT, DuckDb, Engine, Postgres, Size, Trino
-from peers_measure import Cost, backstitch_binary, median, peak_megabytes, print_table, setting
+from measure import Cost, backstitch_binary, median, peak_megabytes, print_table, setting
 
 ENGINES: dict[str, Callable[[Path], Engine]] = {
     "postgres": Postgres,

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from peers_engines import START, Engine, Size
-from peers_measure import CHECKOUT, Command, Cost, run, setting, timed, write_files
+from measure import CHECKOUT, Command, Cost, run, setting, timed, write_files
 
 Result = TypeVar("Result")
 

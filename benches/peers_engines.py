@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
-from peers_measure import setting
+from measure import setting
 
 START = date(2013, 1, 1)
 POSTGRES_LOGIN = {"host": "127.0.0.1", "user": "backstitch", "password": "pg-Secret-4f9a1c"}

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from big_project import model_name, write_project
-from peers_measure import (
+from measure import (
     Command,
     Cost,
     backstitch_binary,

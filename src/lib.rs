@@ -14,7 +14,7 @@
 //! | [`warehouse`] | one small connection trait, and the dialects |
 //! | [`project`] | `dbt_project.yml`, profiles, the manifest, calling dbt |
 //! | [`window`], [`sql`] | dates and windows; names, relations and literals |
-//! | [`error`], [`log`], [`hash`] | the one error type; where lower layers send remarks; checksums |
+//! | [`error`], [`log`], [`hash`], `sync` | the one error type; where lower layers send remarks; checksums; locks |
 #![doc(hidden)]
 
 pub mod backfill;
@@ -27,6 +27,7 @@ pub mod project;
 pub mod render;
 pub mod review;
 pub mod sql;
+mod sync;
 pub mod ui;
 pub mod warehouse;
 pub mod window;

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::site::Site;
 use crate::error::{Error, Result};
-use crate::project::{Node, Project, Vars, read_text};
+use crate::project::{Node, Project, RunResults, Vars, read_text};
 use crate::sql::Relation;
 
 /// The model's tests of severity error: those declared on it, and the singular ones that read it.
@@ -26,11 +26,11 @@ pub(super) fn of<'p>(project: &'p Project, model: &Node) -> Vec<&'p Node> {
 pub(super) fn run(site: &Site, model: &Node, shadow: &Relation) -> Result<()> {
     let project = site.project;
     let tests = of(project, model);
-    let dir = tempfile::tempdir_in(project.work_dir())?;
-    let (state, target) = (dir.path().join("state"), dir.path().join("target"));
+    let dir = project.scratch_target()?;
+    let (state, target) = (dir.path().join("state"), dir.path());
     fs_err::create_dir(&state)?;
-    fs_err::create_dir(&target)?;
-    let mut manifest = read_json(&project.work_dir().join("manifest.json"))?;
+    let manifest = read_text(&project.work_dir().join("manifest.json"))?;
+    let mut manifest: Json = serde_json::from_str(&manifest).map_err(std::io::Error::from)?;
     let node = manifest["nodes"]
         .get_mut(&model.unique_id)
         .filter(|node| node["schema"] == json!(model.schema));
@@ -39,12 +39,6 @@ pub(super) fn run(site: &Site, model: &Node, shadow: &Relation) -> Result<()> {
     })?;
     (node["alias"], node["relation_name"]) = (json!(shadow.name), json!(shadow.sql()));
     fs_err::write(state.join("manifest.json"), manifest.to_string())?;
-    // This saves dbt a full parse; without the file it is only slower.
-    let _ = std::fs::copy(
-        project.work_dir().join("partial_parse.msgpack"),
-        target.join("partial_parse.msgpack"),
-    );
-
     let state = state.to_string_lossy();
     let mut arguments = [
         "test",
@@ -60,16 +54,11 @@ pub(super) fn run(site: &Site, model: &Node, shadow: &Relation) -> Result<()> {
     .map(String::from)
     .to_vec();
     arguments.extend(tests.iter().map(|test| test.selector()));
-    let outcome = site.warehouse.lend(|| project.run_dbt(&arguments, &Vars::new(), &target))?;
+    let outcome = site.warehouse.lend(|| project.run_dbt(&arguments, &Vars::new(), target))?;
     site.interrupt.check()?;
 
-    let results = read_json(&target.join("run_results.json")).unwrap_or_default();
-    let result_of = |test: &Node| {
-        results["results"]
-            .as_array()?
-            .iter()
-            .find(|result| result["unique_id"] == json!(test.unique_id))
-    };
+    let results = RunResults::read(target).unwrap_or_default().results;
+    let result_of = |test: &Node| results.iter().find(|result| result.unique_id == test.unique_id);
     if tests.iter().any(|test| result_of(test).is_none()) {
         outcome.or_fail("dbt could not run the model's tests")?;
         return Err(Error::failed("dbt did not run all of the model's tests")
@@ -77,11 +66,10 @@ pub(super) fn run(site: &Site, model: &Node, shadow: &Relation) -> Result<()> {
     }
     let with_status = |statuses: &[&str]| -> Vec<String> {
         let results = tests.iter().filter_map(|test| Some((test, result_of(test)?)));
-        let matching =
-            results.filter(|(_, result)| statuses.iter().any(|status| result["status"] == *status));
+        let matching = results.filter(|(_, result)| statuses.contains(&result.status.as_str()));
         matching
             .map(|(test, result)| {
-                format!("{}: {}", test.name, result["message"].as_str().unwrap_or_default().trim())
+                format!("{}: {}", test.name, result.message.as_deref().unwrap_or_default().trim())
             })
             .collect()
     };
@@ -94,9 +82,4 @@ pub(super) fn run(site: &Site, model: &Node, shadow: &Relation) -> Result<()> {
             .hint("a test must read the table through ref() alone, and its other tables must exist; --no-tests swaps without them")),
         _ => Ok(()),
     }
-}
-
-fn read_json(path: &std::path::Path) -> Result<Json> {
-    serde_json::from_str(&read_text(path)?)
-        .map_err(|cause| Error::failed(format!("{} is not JSON: {cause}", path.display())))
 }

@@ -1,11 +1,12 @@
 //! Works through a queue of windows on one or more threads.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
 use super::queue::{Queue, Sizing};
 use super::site::{Halt, Outcome, Site};
 use crate::error::Kind;
+use crate::sync::lock;
 use crate::warehouse::Fault;
 use crate::window::Window;
 
@@ -37,12 +38,12 @@ impl Fill<'_> {
         self.site.progress.start(self.range.days() as u64, (self.range.days() - days_left) as u64);
         let state =
             Mutex::new(State { queue: Queue::new(self.left, self.sizing), failures: Vec::new() });
-        let lock = || state.lock().unwrap_or_else(PoisonError::into_inner);
+        let locked = || lock(&state);
         std::thread::scope(|scope| {
             for mut worker in workers {
-                let (lock, write) = (&lock, &write);
+                let (locked, write) = (&locked, &write);
                 scope.spawn(move || {
-                    while let Some(window) = self.next(lock()) {
+                    while let Some(window) = self.next(locked()) {
                         let started = Instant::now();
                         let result = self
                             .site
@@ -50,13 +51,13 @@ impl Fill<'_> {
                             .check()
                             .map_err(Halt::from)
                             .and_then(|()| write(&mut worker, window));
-                        self.settle(lock(), window, started, result);
+                        self.settle(locked(), window, started, result);
                     }
                 });
             }
         });
         self.site.progress.end();
-        report(std::mem::take(&mut lock().failures))
+        report(std::mem::take(&mut locked().failures))
     }
 
     fn next(&self, mut state: MutexGuard<State>) -> Option<Window> {

@@ -39,6 +39,8 @@ pub struct Spec {
     pub stage: String,
     /// A rollback, or an edit in one piece, has none.
     pub days: Option<Days>,
+    /// The flags besides its range that a backfill was started with, for the command that resumes it.
+    pub flags: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

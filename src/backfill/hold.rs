@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use super::history::{Event, Spec};
+use super::history::Event;
 use super::lease;
 use super::ledger::{self, Ledger};
 use super::session::{LONGEST_RETRY_WAIT, Session};
@@ -13,8 +13,8 @@ use super::swap::state_of_live;
 use super::table::Table;
 use crate::error::{Error, Kind, Result};
 use crate::sql::Relation;
-use crate::warehouse::rebuild::{Design, Exclusion};
-use crate::warehouse::{Column, Connection, Fault};
+use crate::warehouse::rebuild::Exclusion;
+use crate::warehouse::{Connection, Fault};
 
 /// A table that this run alone may change.
 pub(super) struct Hold<'a> {
@@ -45,57 +45,6 @@ impl<'a> Hold<'a> {
     pub fn note(&mut self, events: &[Event]) -> Outcome<()> {
         self.ledger.defer(&self.session, events);
         if self.session.has_transactions() { self.record(&[]) } else { Ok(()) }
-    }
-
-    /// Records a new run, and then makes its shadow, empty, with the `columns` of `query`.
-    pub fn start_with_shadow(
-        &mut self,
-        spec: &Spec,
-        query: &str,
-        columns: &[Column],
-        design: &Design,
-    ) -> Outcome<()> {
-        self.record(&[Event::Started(spec.clone())])?;
-        let shadow = self.table.live.sibling(&spec.incoming);
-        // Where renames are not sure to work, it is better to find out before the long work than after.
-        let first = if self.session.has_transactions() {
-            shadow.clone()
-        } else {
-            shadow.sibling(&spec.stage)
-        };
-        self.session.transaction("begin", |session| {
-            for statement in session
-                .engine
-                .create_empty(&first, query, design)
-                .into_iter()
-                .chain(design.comments(&first, columns))
-            {
-                session.execute(&statement)?;
-            }
-            if first != shadow {
-                session.execute(&session.engine.rename(&first, &shadow)).map_err(|error| {
-                    Halt::from(error).map(|error| {
-                        error
-                            .during("tables cannot be renamed here, so there could be no swap")
-                            .hint("use --in-place or --via-dbt")
-                    })
-                })?;
-            }
-            Ok(())
-        })
-    }
-
-    /// Gives the incoming table the live one's indexes, comments and the like.
-    pub fn prepare_incoming(&mut self) -> Outcome<()> {
-        let (live, incoming) =
-            (&self.table.live, self.table.live.sibling(self.ledger.run()?.spec.incoming));
-        if self.table.exists() {
-            let left_out = self.session.engine.prepare(&mut self.session, live, &incoming).map_err(|error| {
-                Halt::from(error).map(|error| error.during(format!("{incoming} cannot be given the indexes, constraints or grants of {live}")))
-            })?;
-            left_out.iter().for_each(|remark| self.site.project.log.warn(remark));
-        }
-        Ok(())
     }
 
     /// Ends the run. The row is written as the hold is let go, which saves a statement.

@@ -9,8 +9,8 @@ use super::queue::Sizing;
 use crate::error::{Error, Result};
 use crate::project::Node;
 use crate::render::Mode;
-use crate::sql::Relation;
-use crate::window::{Unit, Window, Zone, parse_date};
+use crate::sql::{Relation, shell_word};
+use crate::window::{Unit, Window, Zone};
 
 /// What becomes of the live table's rows outside the range.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
@@ -46,10 +46,29 @@ impl Options {
         self.own_vars.as_ref().map(|[from, until]| [from.as_str(), until.as_str()])
     }
 
+    /// The flags that decide which rows a run writes, apart from its range.
+    pub(super) fn flags(&self) -> Vec<String> {
+        let [from_var, until_var] = self.own_vars.clone().map_or([None, None], |own| own.map(Some));
+        let outside = self.outside.map(|outside| format!("{outside:?}").to_lowercase());
+        let flags = [
+            ("--period", self.period.map(|period| period.to_string())),
+            ("--timezone", self.zone.as_ref().map(|zone| zone.name().to_owned())),
+            ("--time-column", self.time_column.clone()),
+            ("--from-var", from_var),
+            ("--until-var", until_var),
+            ("--outside", outside),
+        ];
+        flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.into(), value?]))
+            .flatten()
+            .collect()
+    }
+
     /// `--from`, else where the unfinished run began, else the model's `begin`.
     pub(super) fn first_day(&self, model: &Node, unfinished: Option<Date>) -> Result<Date> {
         let begin = || {
-            begin(model)?.ok_or_else(|| {
+            model.begin()?.ok_or_else(|| {
                 Error::failed(format!("{} has no `begin`, so its first day is unknown", model.name))
                     .hint("pass --from, or set `begin` in the model's config")
             })
@@ -65,17 +84,6 @@ impl Options {
             _ => self.outside.map(|outside| outside == Outside::Keep),
         }
     }
-}
-
-pub(super) fn begin(model: &Node) -> Result<Option<Date>> {
-    // The manifest may hold a date, or a date and a time.
-    let day = |text: &str| parse_date(text.split(['T', ' ']).next().unwrap_or_default());
-    model
-        .setting("begin")
-        .as_str()
-        .map(day)
-        .transpose()
-        .map_err(|error| error.note(format!("it is the `begin` of {}", model.name)))
 }
 
 /// One thing that a run does. The same list is printed, given as JSON, and carried out.
@@ -203,7 +211,7 @@ pub(super) fn rows_outside(live: &Relation, range: Window, side: Side, rows: u64
 
 /// The command that goes on with `run`.
 pub fn resume_command(model: &str, run: &Run) -> String {
-    let model = crate::sql::shell_word(model);
+    let model = shell_word(model);
     match (run.spec.kind, &run.spec.days) {
         (Kind::Rollback, _) => format!("backstitch rollback {model}"),
         (Kind::Edit, _) | (_, None) => "backstitch edit".into(),
@@ -211,13 +219,18 @@ pub fn resume_command(model: &str, run: &Run) -> String {
             let until =
                 days.asked_until.map(|until| format!(" --until {until}")).unwrap_or_default();
             let in_place = if kind == Kind::InPlace { " --in-place" } else { "" };
-            format!("backstitch backfill {model} --from {}{until}{in_place}", days.range.from)
+            let flags: String =
+                run.spec.flags.iter().map(|word| format!(" {}", shell_word(word))).collect();
+            format!(
+                "backstitch backfill {model} --from {}{until}{in_place}{flags}",
+                days.range.from
+            )
         }
     }
 }
 
 pub(super) fn in_the_way(model: &str, live: &Relation, run: &Run) -> Error {
-    let model_word = crate::sql::shell_word(model);
+    let model_word = shell_word(model);
     Error::refused(format!(
         "{live} has an unfinished {}, started by {}",
         run.spec.kind.label(),

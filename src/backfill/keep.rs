@@ -1,13 +1,12 @@
 //! Carries the live table's rows outside the range into the shadow, and notices when they change.
 
-use super::census::find;
 use super::history::{Digest, Event, Run, Side};
 use super::session::Session;
 use super::site::Outcome;
 use super::writer::Writer;
 use crate::sql::time::TimeColumn;
 use crate::sql::{Relation, quote};
-use crate::warehouse::{Column, Connection, SqlResult};
+use crate::warehouse::{Column, Connection, SqlResult, find};
 use crate::window::Window;
 
 pub(super) fn digest(

@@ -1,7 +1,7 @@
 //! The append-only table in which runs are recorded, one to a schema.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::history::{Entry, Event, History, Run};
@@ -9,6 +9,7 @@ use super::session::Session;
 use super::site::Outcome;
 use crate::error::Error;
 use crate::sql::{Relation, literal};
+use crate::sync::lock;
 use crate::warehouse::{Connection, Fault, SqlError, SqlResult};
 
 pub(super) const NAME: &str = "backstitch_ledger";
@@ -106,7 +107,7 @@ impl Ledger {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     pub fn history(&self) -> History {
@@ -224,13 +225,12 @@ impl Ledger {
 
     /// From now on, writes need the claim at `seq` to be the latest.
     pub fn hold_claim(&self, seq: i64, trust: Duration) {
-        *self.claim.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some(Vouched { seq, trust, at: None });
+        *lock(&self.claim) = Some(Vouched { seq, trust, at: None });
     }
 
     /// A run that takes over waits out `trust` before it writes, so a look that recent still holds.
     pub fn check_claim(&self, connection: &mut dyn Connection) -> SqlResult<()> {
-        let mut claim = self.claim.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut claim = lock(&self.claim);
         let Some(claim) =
             claim.as_mut().filter(|claim| claim.at.is_none_or(|at| at.elapsed() >= claim.trust))
         else {

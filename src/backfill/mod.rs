@@ -4,10 +4,10 @@
 //! | --- | --- |
 //! | `rebuild`, `via_dbt`, `edit`, `undo`, `status` | one for each thing that a user can ask for |
 //! | `plan`, `job`, `queue`, `spot` | from what was asked and what is there to a list of steps; all but `plan` are pure |
-//! | `runner`, `fill`, `shape`, `source`, `writer`, `keep`, `recover` | carrying out the steps, and writing rows |
+//! | `runner`, `fill`, `shadow`, `shape`, `source`, `writer`, `keep`, `recover` | carrying out the steps, and writing rows |
 //! | `probe`, `gates`, `dbt_tests`, `census`, `swap` | the checks, and then the swap |
 //! | `ledger`, `history`, `table` | what is recorded, and what it means |
-//! | `hold`, `lease`, `session`, `interrupt`, `site` | one run per table, retries, Ctrl-C, and the surroundings |
+//! | `hold`, `lease`, `session`, `site` | one run per table, retries, and the surroundings |
 
 mod census;
 mod dbt_tests;
@@ -16,7 +16,6 @@ mod fill;
 mod gates;
 mod history;
 mod hold;
-mod interrupt;
 mod job;
 mod keep;
 mod lease;
@@ -28,6 +27,7 @@ mod rebuild;
 mod recover;
 mod runner;
 mod session;
+mod shadow;
 mod shape;
 mod site;
 mod source;
@@ -41,7 +41,6 @@ mod writer;
 
 pub use self::edit::{Edit, EditOptions, EditOutline, FOLDER as EDIT_FOLDER};
 pub use self::history::{Kind, Phase, Side};
-pub use self::interrupt::Interrupt;
 pub use self::job::{Options, Outside, Step};
 pub use self::queue::Sizing;
 pub use self::rebuild::{Backfill, Outline, Preview, Summary, Totals};

@@ -1,6 +1,6 @@
 //! Looks at the warehouse and the model, and lays out a backfill as steps. It sends no write.
 
-use super::census::{Census, TimeChoice};
+use super::census::Census;
 use super::history::{Days, Event, Kind, Run, Side, Spec};
 use super::job::{Facts, Options, Step, resumes};
 use super::queue::{Queue, Sizing};
@@ -12,7 +12,7 @@ use super::{dbt_tests, swap, undo};
 use crate::error::{Error, Result};
 use crate::project::Node;
 use crate::sql::time::TimeColumn;
-use crate::warehouse::Column;
+use crate::warehouse::{Column, TimeChoice};
 use crate::window::Window;
 
 const MOST_THREADS: usize = 64;
@@ -123,6 +123,7 @@ impl<'a> Plan<'a> {
         let spec = facts.resumed.map(|run| run.spec.clone()).unwrap_or_else(|| Spec {
             incoming: cleared.free_name(project, "_refresh"),
             stage: cleared.free_name(project, "_refresh_chunk"),
+            flags: options.flags(),
             ..site.spec(options.kind())
         });
         let shadow = Some(table.live.sibling(&spec.incoming));
@@ -169,15 +170,17 @@ impl<'a> Plan<'a> {
             }
             false => {
                 swap::require_swappable(session, &table)?;
+                let may_keep = options.keeps(Side::Earlier) != Some(false);
+                if let Some(live) = live.as_ref().filter(|live| may_keep && live.census.rows() > 0)
+                {
+                    time.among(&live.columns, &table.live.to_string()).map_err(|error| {
+                        error.note("if only the old table lacks it, --outside drop replaces all of its rows")
+                    })?;
+                }
                 let [earlier, later] = [
                     facts.kept_rows(options, days.range, Side::Earlier)?,
                     facts.kept_rows(options, days.range, Side::Later)?,
                 ];
-                if let Some(live) = live.as_ref().filter(|_| earlier > 0) {
-                    time.among(&live.columns, &table.live.to_string()).map_err(|error| {
-                        error.hint("its rows cannot be kept: use --outside drop")
-                    })?;
-                }
                 let keep = |side, rows| {
                     (rows > 0 || run.kept(side).is_some_and(|kept| kept.rows > 0))
                         .then_some(Step::Keep { side, rows })

@@ -1,7 +1,6 @@
 //! The probe: builds a few days whole and in two parts, and refuses a model for which they differ.
 //! It is one query that writes nothing.
 
-use super::census::find;
 use super::session::Session;
 use super::site::{Halt, Outcome};
 use super::source::Source;
@@ -10,7 +9,7 @@ use super::writer::Writer;
 use crate::error::Error;
 use crate::sql::{quote, scan, subquery};
 use crate::warehouse::diff::{TOLERANCE, tolerance_of, unmatched_rows};
-use crate::warehouse::{Column, Connection, Fault, Rows};
+use crate::warehouse::{Column, Connection, Fault, Rows, find};
 use crate::window::Window;
 
 const ROWS_SHOWN: usize = 10;

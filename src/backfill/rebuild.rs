@@ -76,7 +76,7 @@ pub(super) fn require_table_model(model: &Node) -> Result<()> {
         kind @ ("view" | "ephemeral" | "materialized_view" | "external") => {
             format!("is materialized as {kind}")
         }
-        _ if model.language.as_deref() == Some("python") => "is a Python model".into(),
+        _ if model.is_python() => "is a Python model".into(),
         _ => return Ok(()),
     };
     Err(Error::failed(format!("{} {problem}, and this needs a SQL model with a table", model.name))
@@ -224,15 +224,8 @@ impl Preview {
     }
 }
 
-pub(super) fn hooks(model: &Node) -> impl Iterator<Item = (&'static str, &str)> {
-    ["pre-hook", "post-hook"].into_iter().flat_map(|key| {
-        let hooks = model.setting(key).as_array().into_iter().flatten();
-        hooks.filter_map(move |hook| Some((key, hook["sql"].as_str()?)))
-    })
-}
-
 fn skipped_hooks(model: &Node) -> impl Iterator<Item = String> {
-    hooks(model).map(|(key, sql)| {
+    model.hooks().map(|(key, sql)| {
         let words = sql.split_whitespace().collect::<Vec<_>>().join(" ");
         let more = if words.chars().count() > 70 { "…" } else { "" };
         format!("This {key} is skipped: {}{more}", words.chars().take(70).collect::<String>())

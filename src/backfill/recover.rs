@@ -1,6 +1,6 @@
 //! Brings a table back in line with the ledger, after a crash on an engine without transactions.
 
-use super::census::{Census, TimeChoice};
+use super::census::Census;
 use super::history::{Event, Kind, Piece, Side};
 use super::hold::Hold;
 use super::keep;
@@ -8,7 +8,7 @@ use super::site::Outcome;
 use super::source::unique_key;
 use super::writer::Writer;
 use crate::project::Node;
-use crate::warehouse::{Connection, Fault};
+use crate::warehouse::{Connection, Fault, TimeChoice};
 use crate::window::{Window, join};
 
 /// Finishes the chunk that the stage holds, if there is one. It needs no render, so it works whatever has become of the model.

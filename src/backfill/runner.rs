@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 
-use super::census::{Census, find};
+use super::census::Census;
 use super::fill::Fill;
 use super::gates;
 use super::history::{Digest, Event, Side};
@@ -18,6 +18,7 @@ use super::spot::{self, Spot};
 use super::{dbt_tests, recover, swap, undo};
 use crate::error::Error;
 use crate::project::Node;
+use crate::warehouse::{Fault, find};
 use crate::window::Window;
 
 /// How a pass over the steps ended.
@@ -188,7 +189,11 @@ impl Runner<'_, '_> {
                 .days
                 .extend(range.chunks(crate::window::Unit::Day.times(1)).map(|day| (day.from, 1)));
         }
-        self.probe(&self.planned_cuts(), &census)
+        match self.probe(&self.planned_cuts(), &census) {
+            // Bad input there will fail its own chunk, and need not hold up the others.
+            Err(halt) if halt.fault == Some(Fault::User) && !self.options.in_place => Ok(()),
+            result => result,
+        }
     }
 
     fn check(&mut self) -> Outcome<()> {

@@ -2,7 +2,6 @@
 
 use jiff::civil::Date;
 
-use super::census::find;
 use super::history::{Event, Kind};
 use super::hold::Hold;
 use super::plan::{Plan, Work};
@@ -11,8 +10,8 @@ use super::site::Outcome;
 use super::writer::Writer;
 use crate::error::Error;
 use crate::sql::{Relation, scan, subquery};
-use crate::warehouse::Column;
 use crate::warehouse::rebuild::Design;
+use crate::warehouse::{Column, find};
 use crate::window::Window;
 
 pub(super) struct Shape {

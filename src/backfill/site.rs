@@ -5,11 +5,10 @@ use std::time::Duration;
 use jiff::civil::Date;
 
 use super::history::{Kind, Spec};
-use super::interrupt::Interrupt;
 use crate::error::{Error, Result};
 use crate::project::Project;
 use crate::warehouse::rebuild::Rebuild;
-use crate::warehouse::{Connection, Dialect, Fault, SqlError, Warehouse};
+use crate::warehouse::{Connection, Dialect, Fault, Interrupt, SqlError, Warehouse};
 use crate::window::{Clock, Window, Zone};
 
 pub struct Site<'a> {
@@ -69,6 +68,7 @@ impl<'a> Site<'a> {
             incoming: String::new(),
             stage: String::new(),
             days: None,
+            flags: Vec::new(),
         }
     }
 

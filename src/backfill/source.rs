@@ -1,7 +1,6 @@
 //! The model as a source of chunks: its style, its SQL for each window, and a fingerprint of that SQL.
 
 use jiff::civil::Date;
-use serde_json::Value as Json;
 
 use super::history::Spec;
 use super::site::Site;
@@ -219,11 +218,7 @@ fn without_run_marks(token: &str) -> String {
         .fold(token.replace('\r', ""), |token, uuid| token.replace(uuid, ""))
 }
 
+/// The key by which dbt would merge the model's rows.
 pub(super) fn unique_key(model: &Node) -> Vec<String> {
-    let names: Vec<&str> = match model.setting("unique_key") {
-        _ if model.setting("incremental_strategy") == "append" => Vec::new(),
-        Json::String(name) => name.split(',').collect(),
-        names => names.as_array().into_iter().flatten().filter_map(Json::as_str).collect(),
-    };
-    names.into_iter().map(|name| name.trim().trim_matches('"').to_owned()).collect()
+    if model.setting("incremental_strategy") == "append" { Vec::new() } else { model.unique_key() }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::census::{Census, TimeChoice};
+use super::census::Census;
 use super::history::{Kind, Phase, Run};
-use super::job::{begin, resume_command};
+use super::job::resume_command;
 use super::session::Session;
 use super::site::{Outcome, Site};
 use super::table::Table;
@@ -14,6 +14,7 @@ use super::undo::made_by;
 use crate::error::Result;
 use crate::project::Node;
 use crate::sql::Relation;
+use crate::warehouse::TimeChoice;
 use crate::window::Window;
 
 #[derive(Debug, Serialize)]
@@ -137,7 +138,7 @@ fn coverage(
         }
     };
     let census = Census::take(session, &table.live, &time)?;
-    let from = begin(model)?.or(census.span().map(|span| span.from));
+    let from = model.begin()?.or(census.span().map(|span| span.from));
     let expected = from.and_then(|from| Window::new(from, site.clock.today(&zone)).ok());
     let missing = expected.map_or(Vec::new(), |expected| census.holes(expected));
     Ok(Some(Coverage { timezone: zone.name().into(), rows: census.rows(), expected, missing }))

@@ -8,7 +8,7 @@ use super::fill::Fill;
 use super::history::{Days, Kind, Spec};
 use super::job::{Options, Step};
 use super::queue::{Queue, Sizing};
-use super::rebuild::{Outline, Preview, Summary, hooks, require_table_model};
+use super::rebuild::{Outline, Preview, Summary, require_table_model};
 use super::site::{Outcome, Site};
 use super::source::{Choices, Source};
 use crate::error::{Error, Result};
@@ -43,7 +43,7 @@ impl<'a> ViaDbt<'a> {
         require_table_model(model)?;
         let (project, live) = (site.project, model.relation());
         if model.materialized() == "table"
-            && !hooks(model).any(|(_, sql)| sql.contains("append_diff"))
+            && !model.hooks().any(|(_, sql)| sql.contains("append_diff"))
         {
             return Err(Error::refused(format!(
                 "{} is a table, so each dbt run would replace the windows before it",
@@ -52,7 +52,7 @@ impl<'a> ViaDbt<'a> {
             .hint("leave out --via-dbt, or materialize it as append_diff or incremental"));
         }
         let has_table = site.dialect().kind((site.connect)()?.as_mut(), &live)?.is_some();
-        let is_microbatch = model.setting("incremental_strategy") == "microbatch";
+        let is_microbatch = model.is_microbatch();
         if model.materialized() == "incremental" && !has_table && !is_microbatch {
             return Err(Error::refused(format!("{live} does not exist, and the first run of an incremental model ignores the window"))
                 .hint("make the table first, with `dbt run --empty --select` and the model's name"));

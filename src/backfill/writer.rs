@@ -1,6 +1,5 @@
 //! The statements that put one chunk into a table, and check its rows on the way in.
 
-use super::census::find;
 use super::history::{Event, Piece};
 use super::ledger::Ledger;
 use super::session::Session;
@@ -9,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::sql::time::{TimeColumn, TimeType};
 use crate::sql::{Relation, literal, quote, subquery};
 use crate::warehouse::rebuild::Rebuild;
-use crate::warehouse::{Column, Connection, SqlError};
+use crate::warehouse::{Column, Connection, SqlError, find};
 use crate::window::Window;
 
 #[derive(Clone)]
@@ -148,6 +147,8 @@ impl Writer {
         (window, select): (Window, &str),
         still_valid: impl Fn(&mut Session) -> Outcome<()>,
     ) -> Outcome<u64> {
+        // The ledger must name the stage before there is one.
+        ledger.flush(session)?;
         let create = format!("create table {} as {select}", self.stage.sql());
         let rows = session.execute(&create).map_err(|error| self.explain(error, window))?;
         let rows = rows.map_or_else(|| session.count(&self.stage, "true"), Ok)?;

@@ -1,9 +1,8 @@
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use super::Context;
-use crate::error::{Kind, Result};
-use crate::review::audit::{self, Interrupt, Options};
+use crate::error::Result;
+use crate::review::audit::{self, Options};
 use crate::review::plan::Plan;
 use crate::ui;
 use crate::warehouse::diff::TOLERANCE;
@@ -45,16 +44,10 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         plan.current_state(&project)?;
     }
 
-    let interrupt = Arc::new(Interrupt::default());
-    let handler = interrupt.clone();
-    let _ = ctrlc::set_handler(move || {
-        if handler.set() {
-            std::process::exit(Kind::Interrupted.exit_code().into());
-        }
-    });
+    context.catch_interrupts();
     let tolerance = args.tolerance.unwrap_or(TOLERANCE);
     let options = Options { sandbox: args.sandbox, tolerance, keep: args.keep };
-    let audit = audit::run(&project, &plan, context.clock, &options, &interrupt)?;
+    let audit = audit::run(&project, &plan, context.clock, &options, &context.interrupt)?;
     context.ui.report(&audit, || match args.markdown {
         true => ui::audit::markdown(&audit),
         false => ui::audit::text(&audit),

@@ -34,7 +34,9 @@ mod tests {
 
     #[test]
     fn each_commands_help_has_an_example_that_parses() {
-        for command in Cli::command().get_subcommands() {
+        let mut cli = Cli::command();
+        cli.build();
+        for command in cli.get_subcommands().filter(|command| command.get_name() != "help") {
             let name = command.get_name();
             let help = command.clone().render_long_help().to_string();
             let lines = help.lines().skip_while(|line| !line.starts_with("Example"));

@@ -22,12 +22,12 @@ use std::sync::Arc;
 use clap::Parser;
 use jiff::civil::Date;
 
-use crate::backfill::{Interrupt, Site};
+use crate::backfill::Site;
 use crate::error::{Error, Kind, Result};
 use crate::project::{Options, Project};
 use crate::ui::Ui;
 use crate::ui::progress::Meter;
-use crate::warehouse::{Access, Warehouse};
+use crate::warehouse::{Access, Interrupt, Warehouse};
 use crate::window::{Clock, parse_date};
 
 /// Rebuild the history of big dbt tables in date chunks, without losing a row

@@ -1,19 +1,25 @@
 //! The user's dbt project: its settings, its target and its manifest.
 
+mod call;
 pub mod dbt;
 pub mod file;
 pub mod manifest;
+mod node;
 mod parse;
 pub mod profile;
+mod run_results;
 pub mod settings;
 pub mod yaml;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use self::call::Outcome;
 pub use self::file::ProjectFile;
-pub use self::manifest::{Manifest, Node};
+pub use self::manifest::Manifest;
+pub use self::node::Node;
 pub use self::profile::Target;
+pub use self::run_results::RunResults;
 pub use self::settings::Env;
 use self::settings::Settings;
 pub use self::yaml::Yaml;

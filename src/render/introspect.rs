@@ -5,9 +5,9 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
-use super::python::lock;
 use crate::error::Result;
 use crate::sql::Relation;
+use crate::sync::lock;
 use crate::warehouse::{Connection, Engine, Fault, Rows, SqlResult, Warehouse};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

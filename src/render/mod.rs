@@ -24,11 +24,11 @@ use self::fallback::Fallback;
 use self::fault::{Cause, Fault, Res, unsupported};
 use self::introspect::{Introspect, Live, Memory, Recording};
 use self::parse_time::ParseTime;
-use self::python::lock;
 use self::reach::Reach;
 use crate::error::{Error, Result};
 use crate::project::{Node, Project, Vars};
 use crate::sql::Relation;
+use crate::sync::lock;
 use crate::warehouse::Warehouse;
 use crate::window::Clock;
 

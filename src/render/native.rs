@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex, mpsc};
 use super::context::{Run, Seen, Setup};
 use super::fault::{Cause, Fault, Res, unsupported};
 use super::introspect::{Answer, Keep, Memory, Question, Recording};
-use super::python::lock;
 use super::{Rendered, Request, limits};
 use crate::error::Error;
 use crate::project::Node;
+use crate::sync::lock;
 
 /// dbt 1.8 to 1.11.
 const TESTED_MANIFEST: u32 = 12;
@@ -35,7 +35,7 @@ pub fn render(
     if setup.has_vars_file {
         return Err(unsupported("`vars.yml`"));
     }
-    if node.language.as_deref() == Some("python") {
+    if node.is_python() {
         return Err(unsupported("a Python model"));
     }
     let mut answers = BTreeMap::new();

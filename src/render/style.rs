@@ -91,8 +91,7 @@ impl Style {
         let mut all =
             vec![Channel::bounds(OURS), Channel::Range, Channel::Offsets, Channel::OneDay];
         all.extend(own.filter(|own| *own != OURS).map(Channel::bounds));
-        let is_microbatch = model.materialized() == "incremental"
-            && model.setting("incremental_strategy") == "microbatch";
+        let is_microbatch = model.is_microbatch();
         all.extend(is_microbatch.then_some(Channel::Microbatch));
         let all = Style(all);
         let mut read = renderer

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::plan::{Action, Change, Plan, Status, relation_key, relations_in_use};
-use super::run_results::RunResults;
 use super::state::Inputs;
 use crate::error::{Error, Result, nearest};
+use crate::project::RunResults;
 use crate::project::{Project, Vars};
 use crate::sql::Relation;
 use crate::warehouse::{Access, Warehouse};
@@ -104,7 +104,7 @@ fn build_views(
     let arguments = ["run", "--no-defer", "--write-json", "--select"].map(str::to_owned);
     let arguments: Vec<_> =
         arguments.into_iter().chain(nodes.map(|node| node.selector())).collect();
-    let dir = super::scratch_target(project)?;
+    let dir = project.scratch_target()?;
     project.log.info("Building the views with dbt");
     let outcome = warehouse.lend(|| project.run_dbt(&arguments, &Vars::new(), dir.path()))?;
     let results = RunResults::read(dir.path()).unwrap_or_default();
@@ -118,7 +118,7 @@ fn build_views(
         || !unbuilt.iter().all(|view| is_excused(&view.id))
         || !results.failures().all(|failure| is_excused(&failure.unique_id))
     {
-        let failed = crate::project::dbt::Outcome { succeeded: false, ..outcome };
+        let failed = crate::project::Outcome { succeeded: false, ..outcome };
         failed.or_fail("dbt could not build the views").map_err(|error| error.hint(again))?;
     }
     work.views = built;

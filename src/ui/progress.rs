@@ -1,7 +1,7 @@
 //! A backfill's progress: a bar on a terminal, and plain lines anywhere else.
 
 use std::io::IsTerminal;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
@@ -9,6 +9,7 @@ use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use super::{Ui, count};
 use crate::backfill::Progress;
 use crate::log::Log;
+use crate::sync::lock;
 use crate::window::Window;
 
 pub struct Meter<'a> {
@@ -31,7 +32,7 @@ impl<'a> Meter<'a> {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

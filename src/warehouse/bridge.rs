@@ -12,9 +12,10 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::{Access, Canceller, Connection, Fault, Rows, SqlError, SqlResult};
-use super::{locked, postgres, trino};
+use super::{postgres, trino};
 use crate::error::{Error, Result};
 use crate::project::Project;
+use crate::sync::lock;
 
 #[derive(Deserialize)]
 struct Reply {
@@ -91,7 +92,7 @@ impl Bridge {
     pub fn session(self: &Arc<Self>) -> Result<Session> {
         let id = 1 + self.sessions_opened.fetch_add(1, Ordering::Relaxed);
         let (sender, replies) = channel();
-        locked(&self.inboxes).as_mut().map(move |inboxes| inboxes.insert(id, sender));
+        lock(&self.inboxes).as_mut().map(move |inboxes| inboxes.insert(id, sender));
         self.send(&json!({"op": "open", "session": id}));
         let cancelled = Arc::default();
         let session = Session { bridge: self.clone(), id, replies, cancelled, is_lost: false };
@@ -122,18 +123,18 @@ impl Bridge {
 
     /// A failed write needs no report: the child is gone, and so is the reply.
     fn send(&self, request: &Json) {
-        let _ = locked(&self.input).write_all(format!("{request}\n").as_bytes());
+        let _ = lock(&self.input).write_all(format!("{request}\n").as_bytes());
     }
 
     pub fn is_alive(&self) -> bool {
-        locked(&self.inboxes).is_some()
+        lock(&self.inboxes).is_some()
     }
 
     /// Returns once the child has ended, and so has let go of its files.
     pub fn stop(&self) {
         self.send(&json!({"op": "quit"}));
-        let _ = locked(&self.child).wait();
-        locked(&self.inboxes).take();
+        let _ = lock(&self.child).wait();
+        lock(&self.inboxes).take();
     }
 }
 
@@ -152,11 +153,11 @@ fn deliver(output: impl std::io::Read, inboxes: &Inboxes) {
     // Python may print before the bridge's first line runs.
     let replies = lines(output).filter(|line| line.starts_with("{\"session\""));
     for reply in replies.map_while(|line| serde_json::from_str::<Reply>(&line).ok()) {
-        if let Some(inbox) = locked(inboxes).as_ref().and_then(|all| all.get(&reply.session)) {
+        if let Some(inbox) = lock(inboxes).as_ref().and_then(|all| all.get(&reply.session)) {
             let _ = inbox.send(reply);
         }
     }
-    locked(inboxes).take();
+    lock(inboxes).take();
 }
 
 pub struct Session {
@@ -236,7 +237,7 @@ impl Connection for Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        locked(&self.bridge.inboxes).as_mut().map(|inboxes| inboxes.remove(&self.id));
+        lock(&self.bridge.inboxes).as_mut().map(|inboxes| inboxes.remove(&self.id));
         self.bridge.send(&json!({"op": "close", "session": self.id}));
     }
 }

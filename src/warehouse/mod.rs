@@ -4,20 +4,25 @@ mod bridge;
 mod connection;
 pub mod dialect;
 pub mod diff;
+mod interrupt;
 mod postgres;
 pub mod rebuild;
+mod time_choice;
 mod tls;
 mod trino;
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use self::bridge::Bridge;
 use self::connection::Logged;
 pub use self::connection::{Canceller, Column, Connection, Fault, Rows, SqlError, SqlResult};
 pub use self::dialect::{Dialect, RelationKind};
+pub use self::interrupt::Interrupt;
+pub use self::time_choice::{TimeChoice, find};
 use crate::error::Result;
 use crate::project::Project;
+use crate::sync::lock;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Engine {
@@ -80,7 +85,7 @@ impl<'p> Warehouse<'p> {
                 Box::new(postgres::Session::open(project, self.access)?)
             }
             Engine::Trino if trino::speaks_login(&project.target) => {
-                let mut known = locked(&self.trino);
+                let mut known = lock(&self.trino);
                 let server = known.take().map_or_else(|| trino::Server::reach(project), Ok)?;
                 Box::new(known.insert(server).session())
             }
@@ -91,7 +96,7 @@ impl<'p> Warehouse<'p> {
 
     fn bridge_session(&self) -> Result<bridge::Session> {
         let _loan = self.wait_for_loan();
-        let mut running = locked(&self.bridge);
+        let mut running = lock(&self.bridge);
         let alive = running.take().filter(|bridge| bridge.is_alive());
         let bridge = alive.map_or_else(|| Bridge::start(self.project, self.access), Ok)?;
         running.insert(bridge).session()
@@ -104,7 +109,7 @@ impl<'p> Warehouse<'p> {
             return call();
         }
         let _loan = self.wait_for_loan();
-        if let Some(bridge) = locked(&self.bridge).take() {
+        if let Some(bridge) = lock(&self.bridge).take() {
             bridge.stop();
         }
         let was_lending = IS_LENDING.replace(true);
@@ -114,11 +119,6 @@ impl<'p> Warehouse<'p> {
     }
 
     fn wait_for_loan(&self) -> Option<MutexGuard<'_, ()>> {
-        (!IS_LENDING.get()).then(|| locked(&self.loan))
+        (!IS_LENDING.get()).then(|| lock(&self.loan))
     }
-}
-
-/// No lock here guards anything that a panic could leave half changed.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

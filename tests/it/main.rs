@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod backfill;
+mod docs;
 mod generate;
 mod install;
 mod project;

@@ -6,13 +6,19 @@ mkdir -p "$cache"
 unset PYTHONDONTWRITEBYTECODE
 export DO_NOT_TRACK=1
 
+# A distribution's Python is built with optimizations that pyenv's lacks, and runs dbt a third faster.
+quick_python() {
+    local is_fit='import sys, ensurepip; sys.exit(not (3, 10) <= sys.version_info < (3, 13))'
+    /usr/bin/python3 -c "$is_fit" 2>/dev/null && echo /usr/bin/python3 || echo python3
+}
+
 # make_venv NAME REQUIREMENT...
 make_venv() {
     local dir=$cache/$1
     shift
     [ "$(cat "$dir/requirements" 2>/dev/null)" = "$*" ] && return
     echo "Installing $*" >&2
-    python3 -m venv "$dir" && "$dir/bin/pip" install --quiet "$@" && echo "$*" >"$dir/requirements"
+    "$(quick_python)" -m venv "$dir" && "$dir/bin/pip" install --quiet "$@" && echo "$*" >"$dir/requirements"
 }
 
 # conda_install NAME PROGRAM PACKAGE

@@ -9,10 +9,11 @@ use super::{Scope, column};
 use crate::project::Yaml;
 use crate::render::fault::{Cause, Fault};
 use crate::render::python::{
-    Args, Py, Res, Value, as_str, flag, given, invalid, is_listed, lock, module, none, object, ops,
+    Args, Py, Res, Value, as_str, flag, given, invalid, is_listed, module, none, object, ops,
     record, to_str, tuple, unsupported,
 };
 use crate::render::writes::WRITING_METHODS;
+use crate::sync::lock;
 
 pub(super) struct Adapter(pub Arc<Scope>);
 

@@ -9,10 +9,11 @@ use crate::error::Error;
 use crate::render::fault::{Cause, Fault};
 use crate::render::introspect::{Keep, Question};
 use crate::render::python::{
-    Args, Res, Value, as_str, collect, invalid, list, lock, none, object, ops, to_str, unsupported,
+    Args, Res, Value, as_str, collect, invalid, list, none, object, ops, to_str, unsupported,
 };
 use crate::render::writes::only_reads;
 use crate::sql;
+use crate::sync::lock;
 use crate::warehouse::Rows;
 
 impl Scope {

@@ -9,9 +9,10 @@ use crate::render::fault::raised;
 use crate::render::python::datetime::parse_iso;
 use crate::render::python::zone::Zone;
 use crate::render::python::{
-    Args, Dict, Py, Res, Value, as_str, cast, given, invalid, json, lock, none, object, ops,
-    record, repr, tuple, unsupported,
+    Args, Dict, Py, Res, Value, as_str, cast, given, invalid, json, none, object, ops, record,
+    repr, tuple, unsupported,
 };
+use crate::sync::lock;
 
 pub(super) struct Config(pub Arc<Scope>);
 

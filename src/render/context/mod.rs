@@ -21,11 +21,12 @@ use super::fault::invalid;
 use super::introspect::{Answer, Keep, Question};
 use super::jinja::{Globals, Template, has_jinja};
 use super::python::{
-    Args, Py, Res, Value, as_str, function, is_listed, json, list, lock, module, none, object, ops,
+    Args, Py, Res, Value, as_str, function, is_listed, json, list, module, none, object, ops,
     record, to_str, zone::Zone,
 };
 use super::{ephemeral, limits};
 use crate::project::Node;
+use crate::sync::lock;
 
 /// One render of one model, with its ephemeral parents.
 pub struct Run {

@@ -11,8 +11,9 @@ use crate::project::Node;
 use crate::render::ephemeral::cte_name;
 use crate::render::python::zone::Zone;
 use crate::render::python::{
-    Args, Py, Res, as_str, invalid, is_listed, json, lock, object, to_str, unsupported,
+    Args, Py, Res, as_str, invalid, is_listed, json, object, to_str, unsupported,
 };
+use crate::sync::lock;
 
 impl Scope {
     pub(super) fn this(&self) -> Res<Relation> {

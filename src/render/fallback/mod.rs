@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex};
 
 use self::placeholders::Stencil;
 use super::context::Setup;
-use super::python::lock;
 use super::{Rendered, Request};
 use crate::error::Result;
 use crate::project::{Node, Project};
+use crate::sync::lock;
 use crate::warehouse::Warehouse;
 
 pub struct Fallback<'a> {

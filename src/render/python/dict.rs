@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 use indexmap::IndexMap;
 
 use super::{
-    Args, Iter, Py, Res, Value, View, cast, collect, invalid, list, lock, none, object, ops, repr,
-    text, tuple, unsupported, view,
+    Args, Iter, Py, Res, Value, View, cast, collect, invalid, list, none, object, ops, repr, text,
+    tuple, unsupported, view,
 };
 use crate::render::limits;
+use crate::sync::lock;
 
 /// Equal for values that Python takes as one key, such as `1`, `1.0` and `True`.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -127,7 +128,10 @@ impl Py for Dict {
                 limits::items(entries.len() * 2)?;
                 args.give(object(Dict(Arc::new(Mutex::new(entries)))))
             }
-            "clear" => args.exactly([]).map(|[]| lock(&self.0).clear().into()),
+            "clear" => args.exactly([]).map(|[]| {
+                lock(&self.0).clear();
+                Value::from(())
+            }),
             "popitem" => {
                 let last = lock(&self.0).pop().ok_or_else(|| invalid("the dict is empty"))?.1;
                 args.give(tuple([last.0, last.1]))

@@ -26,8 +26,8 @@ pub mod zone;
 use std::any::Any;
 use std::cell::RefCell;
 use std::cmp::Ordering;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use minijinja::Value;
 use minijinja::value::{Object, ObjectRepr, ValueKind};
@@ -271,10 +271,6 @@ pub fn flag(value: Option<Value>) -> bool {
 
 pub fn is_listed(names: &str, name: &str) -> bool {
     names.split_ascii_whitespace().any(|listed| listed == name)
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn iter(value: &Value) -> Res<Iter> {

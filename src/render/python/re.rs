@@ -8,9 +8,10 @@ use fancy_regex::Regex;
 use super::re_match::{Groups, Match};
 use super::{
     Args, Py, Res, Value, as_str, cast, function, generator, int_or, invalid, is_listed, list,
-    lock, module, none, object, ops, text, tuple, unsupported,
+    module, none, object, ops, text, tuple, unsupported,
 };
 use crate::render::limits;
+use crate::sync::lock;
 
 const METHODS: &str = "search match fullmatch findall finditer sub subn split";
 const FLAGS: [(&str, i64, char); 4] = [

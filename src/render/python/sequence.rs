@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use super::dict::{self, Key};
 use super::{
-    Args, Iter, Py, Res, Value, as_int, cast, collect, flag, given, int_or, invalid, lock, none,
-    object, ops, repr, text,
+    Args, Iter, Py, Res, Value, as_int, cast, collect, flag, given, int_or, invalid, none, object,
+    ops, repr, text,
 };
 use crate::render::limits;
+use crate::sync::lock;
 
 pub struct List(Arc<Mutex<Vec<Value>>>);
 pub struct Tuple(pub Vec<Value>);

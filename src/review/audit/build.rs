@@ -5,10 +5,9 @@ use serde_json::{Map, json};
 
 use super::subjects::Subjects;
 use crate::error::Result;
+use crate::project::Outcome;
 use crate::project::Project;
-use crate::project::dbt::Outcome;
-use crate::review::run_results::RunResults;
-use crate::review::scratch_target;
+use crate::project::RunResults;
 use crate::warehouse::dialect;
 
 #[derive(Debug, Serialize)]
@@ -31,7 +30,7 @@ pub fn run(project: &Project, subjects: &Subjects, sandbox: &str) -> Result<RunR
     });
     let job =
         json!({"schema": sandbox, "nodes": places.collect::<Map<_, _>>(), "flags": subjects.flags});
-    let dir = scratch_target(project)?;
+    let dir = project.scratch_target()?;
     let job_path = dir.path().join("job.json");
     fs_err::write(&job_path, job.to_string())?;
 

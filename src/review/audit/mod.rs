@@ -1,26 +1,25 @@
 //! Building a plan's models in a sandbox, and comparing them with the live tables.
 
 mod build;
+mod compare;
 mod profile;
 mod rows;
 mod sandbox;
 mod subjects;
-
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
+mod windows;
 
 use serde::Serialize;
 
 pub use self::build::Failure;
+use self::compare::Auditor;
 pub use self::profile::{Profile, Stats};
 pub use self::rows::{RowDiff, Sample};
 use self::sandbox::Sandbox;
-use self::subjects::{Subject, Subjects};
-use super::plan::{Plan, Status};
+use self::subjects::Subjects;
+use super::plan::Plan;
 use crate::error::{Error, Result};
 use crate::project::Project;
-use crate::sql::time::{TimeColumn, TimeType};
-use crate::warehouse::{Access, Canceller, Column, Connection, Dialect, Warehouse};
+use crate::warehouse::{Access, Column, Interrupt, Warehouse};
 use crate::window::{Clock, Window};
 
 pub struct Options {
@@ -117,30 +116,6 @@ pub struct Retyped {
     pub new: String,
 }
 
-/// Lets a signal handler stop an audit, which then removes its sandbox.
-#[derive(Default)]
-pub struct Interrupt {
-    is_set: AtomicBool,
-    canceller: Mutex<Option<Canceller>>,
-}
-
-impl Interrupt {
-    /// Returns whether it had been set before.
-    pub fn set(&self) -> bool {
-        let was_set = self.is_set.swap(true, Ordering::SeqCst);
-        self.swap_canceller(None).inspect(|cancel| cancel());
-        was_set
-    }
-
-    fn swap_canceller(&self, new: Option<Canceller>) -> Option<Canceller> {
-        std::mem::replace(&mut *self.canceller.lock().unwrap_or_else(PoisonError::into_inner), new)
-    }
-
-    fn check(&self) -> Result<()> {
-        if self.is_set.load(Ordering::SeqCst) { Err(Error::interrupted()) } else { Ok(()) }
-    }
-}
-
 pub fn run(
     project: &Project,
     plan: &Plan,
@@ -158,146 +133,9 @@ pub fn run(
             let auditor = Auditor { project, warehouse: &warehouse, options, interrupt };
             auditor.build_and_compare(&subjects, &mut audit)
         });
-        interrupt.swap_canceller(None);
         audit.kept = options.keep || !sandbox.remove(project.log.as_ref());
         outcome?;
     }
     audit.left_out = subjects.left_out;
     Ok(audit)
-}
-
-struct Auditor<'a> {
-    project: &'a Project,
-    warehouse: &'a Warehouse<'a>,
-    options: &'a Options,
-    interrupt: &'a Interrupt,
-}
-
-/// One of the two things that are compared.
-pub struct Table {
-    /// What can follow `from`.
-    pub rows: String,
-    pub columns: Vec<Column>,
-}
-
-impl Auditor<'_> {
-    fn build_and_compare(&self, subjects: &Subjects, audit: &mut Audit) -> Result<()> {
-        self.interrupt.check()?;
-        let built = self.warehouse.lend(|| build::run(self.project, subjects, &audit.sandbox));
-        self.interrupt.check()?;
-        let results = built?;
-        audit.failures = build::failures(self.project, &results);
-        let mut session = self.warehouse.connect()?;
-        self.interrupt.swap_canceller(Some(session.canceller()));
-        for subject in &subjects.list {
-            self.interrupt.check()?;
-            let (name, status) = (subject.change.name.clone(), subject.change.status);
-            let mut finding =
-                Finding { name, is_changed: status != Status::Affected, ..Finding::default() };
-            if results.built(&subject.change.id) {
-                self.project.log.info(&format!("Comparing {}", finding.name));
-                self.compare(&mut *session, subject, &mut finding)
-                    .map_err(|error| error.during(format!("could not compare {}", finding.name)))?;
-            }
-            audit.models.push(finding);
-        }
-        Ok(())
-    }
-
-    fn compare(
-        &self,
-        session: &mut dyn Connection,
-        subject: &Subject,
-        finding: &mut Finding,
-    ) -> Result<()> {
-        let (dialect, tolerance) = (self.warehouse.dialect(), self.options.tolerance);
-        let new_columns = dialect.columns(session, &subject.sandboxed)?;
-        let live = subject.live.iter().map(|(relation, columns)| (relation, columns));
-        let sides: Vec<_> = [(&subject.sandboxed, &new_columns)].into_iter().chain(live).collect();
-        let filters: Option<Vec<String>> = sides
-            .iter()
-            .map(|(_, columns)| {
-                let time = time_column(self.project, subject, columns)?;
-                Some(requoted(dialect, &time, &time.within(subject.window?)))
-            })
-            .collect();
-        finding.window = subject.window.filter(|_| filters.is_some());
-        let mut tables = sides.iter().enumerate().map(|(at, (relation, columns))| {
-            let name = dialect.relation_sql(relation);
-            let rows = match &filters {
-                Some(filters) => {
-                    format!("(select * from {name} where {}) as windowed", filters[at])
-                }
-                None => name,
-            };
-            Table { rows, columns: columns.to_vec() }
-        });
-        let (Some(new), live) = (tables.next(), tables.next()) else { return Ok(()) };
-
-        let (new_rows, new_stats) = profile::measure(dialect, session, &new)?;
-        finding.new_rows = Some(new_rows);
-        finding.partial_parent.clone_from(&subject.partial_parent);
-        let Some(live) = live else {
-            finding.outcome = Outcome::New;
-            finding.profile = profile::join(dialect, new_stats, Vec::new(), None);
-            return Ok(());
-        };
-        compare_columns(dialect, &live.columns, &new.columns, finding);
-        if finding.partial_parent.is_none() {
-            let (live_rows, live_stats) = profile::measure(dialect, session, &live)?;
-            let scratch = subject.sandboxed.sibling(sandbox::SCRATCH);
-            let rows =
-                rows::compare(dialect, session, [&live, &new], &subject.key, tolerance, &scratch)?;
-            let tolerance = (!rows.is_empty()).then_some(tolerance);
-            finding.profile = profile::join(dialect, new_stats, live_stats, tolerance);
-            (finding.live_rows, finding.rows) = (Some(live_rows), Some(rows));
-        }
-        let has_same_columns = finding.added_columns.is_empty()
-            && finding.removed_columns.is_empty()
-            && finding.retyped_columns.is_empty();
-        finding.outcome = match &finding.rows {
-            Some(rows) if has_same_columns && rows.is_empty() => Outcome::Same,
-            None if has_same_columns => Outcome::NotCompared,
-            _ => Outcome::Different,
-        };
-        Ok(())
-    }
-}
-
-fn find<'c>(dialect: &dyn Dialect, columns: &'c [Column], name: &str) -> Option<&'c Column> {
-    columns.iter().find(|column| dialect.name_key(&column.name) == dialect.name_key(name))
-}
-
-fn compare_columns(dialect: &dyn Dialect, live: &[Column], new: &[Column], finding: &mut Finding) {
-    for column in new {
-        match find(dialect, live, &column.name) {
-            None => finding.added_columns.push(column.clone()),
-            Some(was) if was.data_type != column.data_type => {
-                finding.retyped_columns.push(Retyped {
-                    name: column.name.clone(),
-                    live: was.data_type.clone(),
-                    new: column.data_type.clone(),
-                })
-            }
-            Some(_) => {}
-        }
-    }
-    let removed = live.iter().filter(|column| find(dialect, new, &column.name).is_none());
-    finding.removed_columns = removed.cloned().collect();
-}
-
-fn time_column(project: &Project, subject: &Subject, columns: &[Column]) -> Option<TimeColumn> {
-    let node = subject.node;
-    let name = node.setting("event_time").as_str().unwrap_or("time").trim_matches('"');
-    let column = columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))?;
-    let kind = match node.setting("meta")["append_diff"]["time_type"].as_str() {
-        Some(name) => TimeType::named(name).ok()?,
-        None => TimeType::of(&column.data_type)?,
-    };
-    Some(TimeColumn { name: column.name.clone(), kind, zone: project.zone(node).ok()? })
-}
-
-/// A condition on `time`, with the column quoted as this engine wants it.
-fn requoted(dialect: &dyn Dialect, time: &TimeColumn, condition: &str) -> String {
-    condition.replace(&crate::sql::quote(&time.name), &dialect.quote(&time.name))
 }

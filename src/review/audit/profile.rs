@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Table;
+use super::compare::Table;
 use super::rows::shortened;
 use crate::error::Result;
 use crate::warehouse::diff::{TOLERANCE, comparable, is_float};

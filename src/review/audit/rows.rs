@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
+use super::compare::{Table, find};
 use super::profile::is_number;
-use super::{Table, find};
 use crate::error::Result;
 use crate::sql::Relation;
 use crate::sql::time::TimeType;

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::catalog::Catalog;
-use super::compare::{Comparer, Side};
+use super::compare::Comparer;
 use super::draft::Draft;
 use super::nodes::{self, buildable, relation_key};
+use super::side::Side;
 use super::{Plan, VERSION};
 use crate::error::{Error, Result};
 use crate::project::{Node, Project};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::compare::Side;
+use super::side::Side;
 use super::{Change, nodes, sql_text};
+use crate::project::RunResults;
 use crate::project::{Manifest, Node};
-use crate::review::run_results::RunResults;
 
 /// The ids of those `pending` that the last dbt command here built whole, from today's code.
 pub fn by_the_last_run(now: &Side, pending: &[Change]) -> Option<BTreeSet<String>> {

@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 
 use similar::TextDiff;
 
-use super::reach::Reach;
+use super::side::Side;
 use super::{Reason, nodes, sql_text};
 use crate::project::manifest::Macro;
-use crate::project::{Node, Project, Yaml};
-use crate::render::{Rendered, Renderer, Request};
+use crate::project::{Node, Project};
+use crate::render::Rendered;
 use crate::review::state::Inputs;
 
 /// Config that decides which rows a table holds.
@@ -24,61 +24,6 @@ pub struct Verdict {
     pub is_real: bool,
     pub changes_rows: bool,
     pub diff: String,
-}
-
-pub struct Side<'a> {
-    pub project: &'a Project,
-    pub renderer: &'a Renderer<'a>,
-    reach: Reach<'a>,
-}
-
-impl<'a> Side<'a> {
-    pub fn new(project: &'a Project, renderer: &'a Renderer<'a>) -> Self {
-        Side { project, renderer, reach: Reach::new(&project.manifest) }
-    }
-
-    /// The SQL of an ordinary run and, where it can differ, of a first run.
-    pub fn renders(&self, node: &Node) -> Option<Vec<Rendered>> {
-        if node.resource_type == "seed" || node.language.as_deref() == Some("python") {
-            return None;
-        }
-        let usual = self.render(node, true)?;
-        let has_first_run = !matches!(node.materialized(), "view" | "table" | "ephemeral")
-            || usual.vars_read.contains("append_diff_first_run_flag");
-        let first = if has_first_run { Some(self.render(node, false)?) } else { None };
-        Some([usual].into_iter().chain(first).collect())
-    }
-
-    fn render(&self, node: &Node, table_exists: bool) -> Option<Rendered> {
-        let flag = ("append_diff_first_run_flag".to_owned(), Yaml::Bool(true));
-        let vars = (!table_exists).then_some(flag).into_iter().collect();
-        let request = Request { vars, table_exists: Some(table_exists), ..Request::default() };
-        let rendered = self.renderer.render(node, &request);
-        rendered.inspect_err(|error| self.project.log.debug(&error.to_string())).ok()
-    }
-
-    /// The node's code and that of the ephemeral models inlined in it, itself first.
-    fn inlined(&self, node: &'a Node) -> Vec<&'a Node> {
-        let (mut found, mut seen, mut at) = (vec![node], BTreeSet::new(), 0);
-        while let Some(node) = found.get(at).copied() {
-            let parents = node.depends_on.nodes.iter().filter(|id| seen.insert(*id));
-            let parents = parents.filter_map(|id| self.project.manifest.nodes.get(id));
-            found.extend(parents.filter(|parent| parent.materialized() == "ephemeral"));
-            at += 1;
-        }
-        found
-    }
-
-    /// `code`, and that of the user's macros that it may call.
-    fn texts<'t>(&'t self, code: &'t str) -> Vec<&'t str> {
-        let macros = self.reach.macros_of(code).into_iter();
-        let own = macros.filter(|found| !nodes::is_builtin(self.project, &found.package_name));
-        [code].into_iter().chain(own.map(|found| found.macro_sql.as_str())).collect()
-    }
-
-    pub fn may_read_vars(&self, node: &Node) -> bool {
-        self.texts(&node.raw_code).iter().any(|text| text.contains("var"))
-    }
 }
 
 pub struct Comparer<'a> {
@@ -192,7 +137,7 @@ impl<'a> Comparer<'a> {
         is: &str,
         mut reasons: Vec<Reason>,
     ) -> Verdict {
-        let is_sql = node.resource_type != "seed" && node.language.as_deref() != Some("python");
+        let is_sql = node.resource_type != "seed" && !node.is_python();
         let is_same = if is_sql { sql_text::is_same_template(was, is) } else { was == is };
         let is_real = !is_same || reasons.iter().any(|reason| *reason != Reason::Code);
         reasons.extend((is_real && is_sql).then_some(Reason::NotRendered));
@@ -218,7 +163,7 @@ impl<'a> Comparer<'a> {
         let compiled = old.json()["compiled_code"].as_str()?.to_owned();
         let renders = self.new.renders(new)?;
         let clocks = ["run_started_at", "datetime", "invocation_id", "append_diff", "target_date"];
-        let has_clock = new.setting("incremental_strategy") == "microbatch"
+        let has_clock = new.is_microbatch()
             || texts.iter().any(|text| clocks.iter().any(|word| text.contains(word)));
         if renders.iter().any(|one| sql_text::matches_compiled(&compiled, &one.sql, has_clock)) {
             return None;

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::assemble::{Pair, in_parallel};
 use super::catalog::Catalog;
-use super::compare::{Side, Verdict};
+use super::compare::Verdict;
 use super::nodes::{self, RelationKey, buildable, relation_key};
+use super::side::Side;
 use super::{Action, Change, Reason, Status, built};
 use crate::project::{Node, Project};
 use crate::render::style::{Chunk, Style};
-use crate::sql::Relation;
+use crate::sql::{Relation, shell_word};
 use crate::warehouse::Dialect;
 
 struct Entry {
@@ -244,14 +245,10 @@ fn backfill_command(now: &Side, node: &Node) -> Option<String> {
     let is_windowed = match node.materialized() {
         "append_diff" => true,
         "view" | "materialized_view" | "seed" | "snapshot" => false,
-        _ if node.setting("incremental_strategy") == "microbatch" => true,
+        _ if node.is_microbatch() => true,
         _ => now.may_read_vars(node) && reads_a_window().is_some(),
     };
-    let is_plain = |c: char| c.is_alphanumeric() || "_.-".contains(c);
-    let name = match node.label() {
-        name if name.chars().all(is_plain) => name,
-        name => format!("'{}'", name.replace('\'', r"'\''")),
-    };
+    let name = shell_word(&node.label());
     let from = if node.setting("begin").is_null() { " --from DATE" } else { "" };
     is_windowed.then(|| format!("backstitch backfill {name}{from}"))
 }

@@ -7,6 +7,7 @@ mod compare;
 mod draft;
 mod nodes;
 mod reach;
+mod side;
 mod sql_text;
 
 use std::path::{Path, PathBuf};

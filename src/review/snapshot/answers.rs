@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,7 @@ use super::file;
 use super::machine::Scrubber;
 use crate::error::{Error, Result};
 use crate::render::introspect::{Answer, Introspect, Live, Question};
+use crate::sync::lock;
 
 pub const FILE_NAME: &str = "answers.json";
 
@@ -43,7 +44,7 @@ impl<'a> Answers<'a> {
     }
 
     fn known(&self) -> MutexGuard<'_, BTreeMap<Question, Answer>> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.known)
     }
 
     pub fn forget(&self) {

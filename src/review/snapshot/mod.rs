@@ -150,7 +150,7 @@ pub fn compare(
 }
 
 fn has_sql(model: &Node) -> bool {
-    model.language.as_deref() != Some("python")
+    !model.is_python()
 }
 
 /// One target's snapshots.

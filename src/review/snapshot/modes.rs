@@ -40,8 +40,7 @@ impl Modes {
         let shadow = table.sibling(format!("{}_refresh", table.name));
         let mut chunk = Chunk::sample(today, zone, Some(shadow));
         let yesterday = Window::day(add_days(today, -1));
-        let is_microbatch = model.materialized() == "incremental"
-            && model.setting("incremental_strategy") == "microbatch";
+        let is_microbatch = model.is_microbatch();
 
         let runs = |window: &Request| {
             RUNS.map(|(_, exists)| renderer.try_render(model, &run(window, exists)))

@@ -12,8 +12,9 @@ use serde_json::value::RawValue;
 use ureq::http::{Method, Request, Response};
 
 pub use self::server::{Server, speaks_login};
-use super::{Canceller, Column, Connection, Fault, Rows, SqlError, SqlResult, locked};
+use super::{Canceller, Column, Connection, Fault, Rows, SqlError, SqlResult};
 use crate::sql::scan;
+use crate::sync::lock;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -93,7 +94,7 @@ impl Session {
         })?;
         let (mut rows, mut count) = (Rows::default(), None);
         loop {
-            *locked(&self.running.next_uri) = page.next_uri.clone();
+            *lock(&self.running.next_uri) = page.next_uri.clone();
             if let Some(error) = page.error {
                 let words = error.words();
                 return Err(self.error(fault(&error.error_name, &words), words));
@@ -187,7 +188,7 @@ fn send(
 
 /// Tells the server to stop the query. If that is lost too, it stops for want of polls.
 fn abandon(server: &Server, running: &Running) {
-    let uri = locked(&running.next_uri).clone();
+    let uri = lock(&running.next_uri).clone();
     if let Some(uri) = uri {
         let _ = send(server, Method::DELETE, &uri, "");
     }

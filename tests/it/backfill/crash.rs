@@ -3,18 +3,17 @@
 //! On Trino a job takes seconds, so only the crash after each write is tried: a crash at any other
 //! statement leaves one of the same states. BACKSTITCH_TEST_SOAK=1 tries them all there too.
 
-use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use backstitch::backfill::{Backfill, Edit, EditOptions, Interrupt, Options, Site, Undoing};
+use backstitch::backfill::{Backfill, Edit, EditOptions, Options, Site, Undoing};
 use backstitch::error::Result;
-use backstitch::warehouse::{Access, Connection, Fault, SqlError, Warehouse};
+use backstitch::warehouse::{Access, Connection, Fault, Interrupt, SqlError, Warehouse};
 
 use super::shop::{self, DAILY, FIRST_SEEN, LAST_SEEN};
 use super::wire::{Tap, load, options, site};
 use crate::on_engines;
-use crate::support::{Engine, Lab};
+use crate::support::{Engine, Lab, announce};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Crash {
@@ -172,14 +171,12 @@ fn survive(lab: &Lab, name: &str, case: Case) {
             others(connection)
         );
     }
-    writeln!(
-        std::io::stderr(),
+    announce(&format!(
         "{name} on {:?}: {} statements, {} crash points survived",
         lab.engine,
         statements.len(),
         points.len()
-    )
-    .unwrap();
+    ));
 }
 
 fn a_rebuild(lab: Lab) {
@@ -217,7 +214,7 @@ fn a_model_that_reads_itself(lab: Lab) {
     };
     survive(&lab, "a model that reads itself", case);
 }
-on_engines!(a_model_that_reads_itself);
+on_engines!(a_model_that_reads_itself: duckdb, postgres, trino, trino_memory);
 
 fn a_merge(lab: Lab) {
     let case = Case {

@@ -7,8 +7,8 @@ use crate::support::{Engine, Lab};
 fn b4_chunks_that_pass_a_limit_are_halved(lab: Lab) {
     shop::set_up(&lab);
     let numbers = |last: u32, name: &str| match lab.engine {
-        Engine::Trino => format!("unnest(sequence(1, {last})) as {name}s ({name})"),
-        _ => format!("generate_series(1, {last}) as {name}s ({name})"),
+        Engine::Trino => format!("unnest(sequence(1, {last})) as all_{name} ({name})"),
+        _ => format!("generate_series(1, {last}) as all_{name} ({name})"),
     };
     let light = if lab.engine == Engine::Postgres { 10 } else { 400 };
     lab.execute(&[&format!(

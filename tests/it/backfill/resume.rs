@@ -27,7 +27,9 @@ fn b1_only_what_is_missing_runs_again(lab: Lab) {
     }
 
     // B7, and B8: the first-run branch has its columns in another order.
-    shop::spoil(&lab, 99);
+    let new_user =
+        "select min(id) from $schema.events group by user_id having min(id) between 70 and 99";
+    shop::spoil(&lab, lab.rows(new_user)[0].parse().unwrap());
     assert_eq!(
         filled(&backfill(&lab, "first_seen --period 11d --threads 4").exits(2)),
         ["2024-01-01..2024-01-12"]
@@ -76,7 +78,7 @@ fn b3_a_changed_job_is_not_resumed(lab: Lab) {
     assert_eq!(table["leftovers"], serde_json::json!(["shop.daily_refresh"]));
     lab.backstitch(&["status"])
         .ok()
-        .says("backstitch backfill daily --from 2024-01-01 --until 2024-02-01");
+        .says("backstitch backfill daily --from 2024-01-01 --until 2024-02-01 --period 10d");
 
     run(&["--from", "2024-01-02"]).exits(1).says("differs from this command in its --from");
     run(&["--vars", "rate: 2"]).exits(1).says("have changed").says("--restart");

@@ -6,20 +6,9 @@ use crate::support::Lab;
 
 const API_KEY: &str = "1234/0123456789abcdef0123456789abcdef01234567";
 
-const ROUTINES: [&str; 4] = [
-    "create or replace function td_midnight(day date, zone varchar) returns bigint \
-     return cast(to_unixtime(with_timezone(cast(day as timestamp), if(zone = 'JST', 'Asia/Tokyo', zone))) as bigint)",
-    "create or replace function td_interval(t bigint, span varchar, zone varchar) returns boolean \
-     return t >= td_midnight(date_add('day', cast(split_part(span, 'd/', 1) as integer), date(split_part(span, 'd/', 2))), zone) \
-     and t < td_midnight(date(split_part(span, 'd/', 2)), zone)",
-    "create or replace function td_scheduled_time() returns bigint return cast(to_unixtime(now()) as bigint)",
-    "create or replace function td_days_on(t bigint, days integer) returns bigint \
-     return td_midnight(date_add('day', days, date(from_unixtime(t, 'Asia/Tokyo'))), 'JST')",
-];
-
 fn treasure_data_models(lab: Lab) {
     shop::set_up(&lab);
-    lab.execute(&ROUTINES);
+    lab.define_treasure_data_functions();
     lab.execute(&["create table $schema.log as select cast(to_unixtime(happened_at) as bigint) as time, user_id from $schema.events"]);
     lab.write(
         "profiles.yml",
@@ -30,12 +19,13 @@ fn treasure_data_models(lab: Lab) {
         "{% macro pre_hook_append_diff_in_sql(range) %}select 1{% endmacro %}",
     );
     let config = "{{ config(materialized='table', pre_hook='{{ pre_hook_append_diff_in_sql(\"-7d/0d\") }}') }}";
+    let midnight = "td_time_parse(td_time_format(td_scheduled_time(), 'yyyy-MM-dd', 'JST'), 'JST')";
     lab.write(
         "models/by_offsets.sql",
         &format!(
             "{config}\nselect time, user_id from $schema.log \
-             where time >= td_days_on(td_scheduled_time(), {{{{ var('append_diff_start', -7) }}}}) \
-             and time < td_days_on(td_scheduled_time(), {{{{ var('append_diff_end', 0) }}}} + 1)"
+             where td_time_range(time, td_time_add({midnight}, '{{{{ var('append_diff_start', -7) }}}}d'), \
+             td_time_add({midnight}, '{{{{ var('append_diff_end', 0) + 1 }}}}d'))"
         ),
     );
     lab.write(

@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use backstitch::backfill::{Backfill, Edit, EditOptions, Interrupt, Options, Progress, Site};
+use backstitch::backfill::{Backfill, Edit, EditOptions, Options, Progress, Site};
 use backstitch::project::{self, Project};
 use backstitch::render::Mode;
-use backstitch::warehouse::{Access, Canceller, Connection, Rows, SqlResult, Warehouse};
+use backstitch::warehouse::{Access, Canceller, Connection, Interrupt, Rows, SqlResult, Warehouse};
 use backstitch::window::{Clock, Window};
 use jiff::civil::date;
 

@@ -11,7 +11,7 @@ use backstitch::ui::Ui;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::support::fixture;
+use crate::support::{announce, fixture};
 
 #[derive(Deserialize)]
 pub struct Case {
@@ -77,9 +77,9 @@ fn gives_dbts_answer_or_refuses(file: &str, percent_answered: usize) {
         }
     }
     let answerable = cases.iter().filter(|case| case.dbt_gives.is_some()).count();
-    println!("refused {} of {answerable}:\n{}", refused.len(), refused.join("\n"));
+    announce(&format!("{file}: {} of {answerable} answered", answerable - refused.len()));
     assert!(differing.is_empty(), "{}", differing.join("\n"));
-    assert!((answerable - refused.len()) * 100 >= answerable * percent_answered);
+    assert!((answerable - refused.len()) * 100 >= answerable * percent_answered, "{refused:#?}");
 }
 
 #[test]

@@ -44,12 +44,15 @@ pub fn need(name: &str) -> Option<String> {
     let value = std::env::var(format!("BACKSTITCH_TEST_{name}")).ok();
     if value.is_none() {
         assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "BACKSTITCH_TEST_{name} is not set");
-        // Straight to stderr, which the test runner does not capture.
         let test = std::thread::current().name().unwrap_or_default().to_owned();
-        writeln!(std::io::stderr(), "SKIPPED {test}: needs {name}, which tests/run sets up")
-            .unwrap();
+        announce(&format!("SKIPPED {test}: needs {name}, which tests/run sets up"));
     }
     value
+}
+
+/// Prints a line that the test runner does not capture.
+pub fn announce(line: &str) {
+    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
 pub fn fixture(name: &str) -> PathBuf {
@@ -73,23 +76,28 @@ pub struct Lab {
 
 impl Lab {
     pub fn duckdb() -> Option<Lab> {
-        Some(Lab::new(Engine::DuckDb, need("DBT")?, String::new()))
+        Some(Lab::new(Engine::DuckDb, need("DBT")?, String::new(), ""))
     }
 
     pub fn postgres() -> Option<Lab> {
-        Some(Lab::new(Engine::Postgres, need("DBT")?, need("POSTGRES_PORT")?))
+        Some(Lab::new(Engine::Postgres, need("DBT")?, need("POSTGRES_PORT")?, ""))
     }
 
     pub fn trino() -> Option<Lab> {
-        Some(Lab::new(Engine::Trino, need("DBT")?, need("TRINO_PORT")?))
+        Some(Lab::new(Engine::Trino, need("DBT")?, need("TRINO_PORT")?, "iceberg"))
+    }
+
+    /// On Trino's `memory` catalog, which is quick and cannot delete rows.
+    pub fn trino_memory() -> Option<Lab> {
+        Some(Lab::new(Engine::Trino, need("DBT")?, need("TRINO_PORT")?, "memory"))
     }
 
     /// A project with no dbt and no database, for tests that need Rust alone.
     pub fn offline() -> Lab {
-        Lab::new(Engine::DuckDb, "/nowhere/dbt".into(), String::new())
+        Lab::new(Engine::DuckDb, "/nowhere/dbt".into(), String::new(), "")
     }
 
-    fn new(engine: Engine, dbt: String, port: String) -> Lab {
+    fn new(engine: Engine, dbt: String, port: String, catalog: &str) -> Lab {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let unique = format!("t{}_{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
         let folder = tempfile::tempdir().unwrap();
@@ -105,7 +113,7 @@ impl Lab {
                     .unwrap();
                 (port, unique, "shop".into())
             }
-            Engine::Trino => (port, "iceberg".to_owned(), unique),
+            Engine::Trino => (port, catalog.to_owned(), unique),
         };
         let driver = Driver::new(&dbt, engine, &address, &database);
         let lab = Lab { engine, dir, database, schema, dbt, address, driver, _folder: folder };
@@ -174,6 +182,7 @@ impl Lab {
             .env("HOME", &self.dir)
             .stdin(Stdio::null());
         command.env("DO_NOT_TRACK", "1").env("TZ", "UTC").env_remove("PYTHONDONTWRITEBYTECODE");
+        command.env("PYTHONPATH", Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/setup/python"));
         command
     }
 

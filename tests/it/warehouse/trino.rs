@@ -64,6 +64,7 @@ fn scripted(script: &[&'static str], tls: Option<&str>) -> (String, Receiver<Str
     let tls = tls.map(|dir| {
         let certificate = CertificateDer::from_pem_file(format!("{dir}/server.crt")).unwrap();
         let key = PrivateKeyDer::from_pem_file(format!("{dir}/server.key")).unwrap();
+        #[allow(deprecated)]
         let config = rustls::ServerConfig::builder().with_no_client_auth();
         Arc::new(config.with_single_cert(vec![certificate], key).unwrap())
     });

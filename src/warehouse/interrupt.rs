@@ -3,8 +3,9 @@
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use super::{Canceller, Fault, SqlError, SqlResult};
 use crate::error::{Error, Result};
-use crate::warehouse::{Canceller, Fault, SqlError, SqlResult};
+use crate::sync::lock;
 
 #[derive(Default)]
 pub struct Interrupt {
@@ -20,7 +21,7 @@ struct State {
 
 impl Interrupt {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     pub fn is_raised(&self) -> bool {
@@ -42,11 +43,11 @@ impl Interrupt {
         }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         self.sleep(Duration::ZERO)
     }
 
-    pub(super) fn sleep(&self, time: Duration) -> Result<()> {
+    pub fn sleep(&self, time: Duration) -> Result<()> {
         let waited = self.raised.wait_timeout_while(self.state(), time, |state| !state.is_raised);
         if waited.unwrap_or_else(PoisonError::into_inner).0.is_raised {
             Err(Error::interrupted())
@@ -56,7 +57,7 @@ impl Interrupt {
     }
 
     /// Runs a statement that `cancel` can stop.
-    pub(super) fn around<T>(
+    pub fn around<T>(
         &self,
         cancel: Canceller,
         statement: impl FnOnce() -> SqlResult<T>,

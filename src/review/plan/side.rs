@@ -1,0 +1,63 @@
+//! The project as it was, or as it is: what its models render, and which code that takes.
+
+use std::collections::BTreeSet;
+
+use super::nodes;
+use super::reach::Reach;
+use crate::project::{Node, Project, Yaml};
+use crate::render::{Rendered, Renderer, Request};
+
+pub struct Side<'a> {
+    pub project: &'a Project,
+    pub renderer: &'a Renderer<'a>,
+    pub reach: Reach<'a>,
+}
+
+impl<'a> Side<'a> {
+    pub fn new(project: &'a Project, renderer: &'a Renderer<'a>) -> Self {
+        Side { project, renderer, reach: Reach::new(&project.manifest) }
+    }
+
+    /// The SQL of an ordinary run and, where it can differ, of a first run.
+    pub fn renders(&self, node: &Node) -> Option<Vec<Rendered>> {
+        if node.resource_type == "seed" || node.is_python() {
+            return None;
+        }
+        let usual = self.render(node, true)?;
+        let has_first_run = !matches!(node.materialized(), "view" | "table" | "ephemeral")
+            || usual.vars_read.contains("append_diff_first_run_flag");
+        let first = if has_first_run { Some(self.render(node, false)?) } else { None };
+        Some([usual].into_iter().chain(first).collect())
+    }
+
+    fn render(&self, node: &Node, table_exists: bool) -> Option<Rendered> {
+        let flag = ("append_diff_first_run_flag".to_owned(), Yaml::Bool(true));
+        let vars = (!table_exists).then_some(flag).into_iter().collect();
+        let request = Request { vars, table_exists: Some(table_exists), ..Request::default() };
+        let rendered = self.renderer.render(node, &request);
+        rendered.inspect_err(|error| self.project.log.debug(&error.to_string())).ok()
+    }
+
+    /// The node's code and that of the ephemeral models inlined in it, itself first.
+    pub fn inlined(&self, node: &'a Node) -> Vec<&'a Node> {
+        let (mut found, mut seen, mut at) = (vec![node], BTreeSet::new(), 0);
+        while let Some(node) = found.get(at).copied() {
+            let parents = node.depends_on.nodes.iter().filter(|id| seen.insert(*id));
+            let parents = parents.filter_map(|id| self.project.manifest.nodes.get(id));
+            found.extend(parents.filter(|parent| parent.materialized() == "ephemeral"));
+            at += 1;
+        }
+        found
+    }
+
+    /// `code`, and that of the user's macros that it may call.
+    pub fn texts<'t>(&'t self, code: &'t str) -> Vec<&'t str> {
+        let macros = self.reach.macros_of(code).into_iter();
+        let own = macros.filter(|found| !nodes::is_builtin(self.project, &found.package_name));
+        [code].into_iter().chain(own.map(|found| found.macro_sql.as_str())).collect()
+    }
+
+    pub fn may_read_vars(&self, node: &Node) -> bool {
+        self.texts(&node.raw_code).iter().any(|text| text.contains("var"))
+    }
+}

@@ -1,0 +1,59 @@
+//! Finding a model's time column among the columns of a table or a query.
+
+use super::Column;
+use crate::error::{Error, Result, nearest};
+use crate::project::Node;
+use crate::sql::time::{TimeColumn, TimeType};
+use crate::window::Zone;
+
+/// Which column holds a model's time, before any table says what type it has.
+#[derive(Debug, Clone)]
+pub struct TimeChoice {
+    pub name: String,
+    pub zone: Zone,
+    pub declared: Option<TimeType>,
+}
+
+impl TimeChoice {
+    pub fn of(model: &Node, asked: Option<&str>, zone: Zone) -> Result<Self> {
+        let name = model
+            .setting("event_time")
+            .as_str()
+            .or(asked)
+            .unwrap_or("time")
+            .trim_matches('"')
+            .to_owned();
+        let declared = model.setting("meta")["append_diff"]["time_type"]
+            .as_str()
+            .map(TimeType::named)
+            .transpose()?;
+        Ok(TimeChoice { name, zone, declared })
+    }
+
+    /// The time column of the table or query, called `owner` in errors, that has `columns`.
+    pub fn among(&self, columns: &[Column], owner: &str) -> Result<TimeColumn> {
+        let column = find(columns, &self.name).ok_or_else(|| {
+            let hint = "set `event_time` in the model's config, or pass --time-column";
+            Error::failed(format!("{owner} has no time column `{}`", self.name)).hint(
+                match nearest(&self.name, columns.iter().map(|column| column.name.as_str())) {
+                    Some(near) => format!("did you mean `{near}`? If so, {hint}"),
+                    None => hint.into(),
+                },
+            )
+        })?;
+        let kind = self.declared.or(TimeType::of(&column.data_type)).ok_or_else(|| {
+            Error::failed(format!(
+                "the time column `{}` of {owner} is a {}",
+                column.name, column.data_type
+            ))
+            .hint("make it a date, a timestamp or epoch seconds")
+        })?;
+        Ok(TimeColumn { name: column.name.clone(), kind, zone: self.zone.clone() })
+    }
+}
+
+/// The column called `name`, in its own letter case if there is one, else in any.
+pub fn find<'a>(columns: &'a [Column], name: &str) -> Option<&'a Column> {
+    let exact = columns.iter().find(|column| column.name == name);
+    exact.or_else(|| columns.iter().find(|column| column.name.eq_ignore_ascii_case(name)))
+}
