@@ -53,6 +53,31 @@ fn b4_chunks_that_pass_a_limit_are_halved(lab: Lab) {
 }
 on_engines!(b4_chunks_that_pass_a_limit_are_halved);
 
+/// It reads the peak from /proc while the run is under way.
+#[cfg(target_os = "linux")]
+#[test]
+fn ten_years_of_daily_chunks_run_in_flat_memory() {
+    use std::io::{BufRead, BufReader};
+
+    let Some(lab) = Lab::postgres() else { return };
+    shop::set_up(&lab);
+    let arguments = shop::arguments("daily --from 2014-02-01 --period 1d --threads 1");
+    let mut command = lab.backstitch_command(&arguments);
+    command.stderr(std::process::Stdio::piped()).stdout(std::process::Stdio::null());
+    let mut run = command.spawn().unwrap();
+    let status = format!("/proc/{}/status", run.id());
+    let peak_kilobytes = || -> u64 {
+        let status = std::fs::read_to_string(&status).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    };
+    let lines = BufReader::new(run.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let marks = lines.filter(|line| line.contains("(365/") || line.contains("(3300/"));
+    let peaks: Vec<u64> = marks.map(|_| peak_kilobytes()).collect();
+    assert!(run.wait().unwrap().success());
+    assert!(peaks[1] < peaks[0] + 2000, "{peaks:?}");
+    assert_rows(&lab, "daily", shop::DAILY);
+}
+
 /// Postgres raises the errors itself: a deadlock's code the first two times, or a user's error each time.
 fn b4_passing_faults_are_retried_and_users_errors_are_not(lab: Lab) {
     shop::set_up(&lab);
