@@ -57,6 +57,9 @@ fn b5_a_held_file_is_refused_until_it_is_lent_or_its_holder_dies() {
     let error = refusal(&lab, "");
     assert_eq!(error.kind, Kind::Refused);
     let holder = error.notes[0].split("PID ").nth(1).unwrap().split(')').next().unwrap();
+    // The id comes from a message, so make sure that it is our own bridge's before ending it.
+    let parent = lab.run(lab.command("ps").args(["-o", "ppid=", "-p", holder])).ok().stdout;
+    assert_eq!(parent.trim(), std::process::id().to_string());
     lab.run(lab.command("sh").args(["-c", &format!("kill -9 {holder}")])).ok();
     assert_eq!(fault(&mut session, "select 1"), Fault::Lost);
     assert!(session.is_closed());
