@@ -11,6 +11,8 @@ start_trino() {
     done
     cat >>"$dir/etc/catalog/iceberg.properties" <<CONF
 iceberg.catalog.type=TESTING_FILE_METASTORE
+# Statistics cost each write a second commit.
+iceberg.extended-statistics.collect-on-write=false
 hive.metastore.catalog.dir=file://$dir/warehouse
 CONF
     cat >"$dir/etc/config.properties" <<CONF
@@ -20,6 +22,9 @@ discovery.uri=http://127.0.0.1:$port
 sql.default-function-catalog=memory
 sql.default-function-schema=default
 sql.path=memory.default
+# Kept for the default 15 minutes, thousands of finished queries fill the heap and slow the rest.
+query.min-expire-age=10s
+task.info.max-age=10s
 CONF
     # The quick compiler alone halves the CPU that a short-lived server burns.
     (cd "$dir" && exec "$cache/trino/bin/java" -Xmx3G -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400M \

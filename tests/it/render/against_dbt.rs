@@ -20,12 +20,11 @@ fn uses_the_whole_context(lab: Lab) {
     let vars = "{given: [1, 2024-06-01], where: cli}";
     lab.dbt(&["compile", "--vars", vars]).ok();
 
-    let env = [("TZ".to_owned(), "UTC".to_owned())].into();
     let options = Options {
         cwd: lab.dir.clone(),
         dbt: Some(lab.dbt.clone()),
         vars: Some(vars.into()),
-        env,
+        env: std::env::vars().collect(),
         ..Options::default()
     };
     let project =
