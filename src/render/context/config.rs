@@ -81,8 +81,12 @@ impl Config {
     /// Some settings are objects in dbt, and plain data in the manifest.
     fn setting(&self, name: &str) -> Res<Option<Value>> {
         match (name, self.0.setting(name)) {
-            ("begin", Some(begin)) if !begin.is_none() => {
+            ("begin", Some(begin)) if self.0.node().is_microbatch() => {
                 Ok(Some(object(parse_iso(as_str(&begin)?)?)))
+            }
+            // The manifest does not say whether it was a datetime or text, which print differently.
+            ("begin", Some(begin)) if begin.as_str().is_some_and(|text| text.contains('T')) => {
+                Err(unsupported("reading a `begin` with a time of day from `config`"))
             }
             // A chunk is never a full refresh.
             ("full_refresh", Some(always))

@@ -1,5 +1,6 @@
 //! Attributes, subscripts and calls.
 
+use super::datetime::parse_iso;
 use super::sequence::{self, List};
 use super::{
     Args, Res, Value, View, as_int, as_object, as_str, cast, expected, function, invalid,
@@ -23,12 +24,18 @@ pub fn own_attr(value: &Value, name: &str) -> Res<Option<Value>> {
     }
     const OF_NUMBERS: &str = "real imag numerator denominator conjugate bit_length bit_count \
         to_bytes from_bytes as_integer_ratio is_integer hex fromhex";
+    const OF_DATES: &str = "year month day hour minute second microsecond tzinfo date time \
+        strftime isoformat weekday isoweekday isocalendar toordinal timestamp astimezone";
     match view(value) {
         View::Undefined => Err(invalid(format!("an undefined value has no `{name}`"))),
         _ if name.starts_with("__") && name.ends_with("__") => {
             Err(unsupported(format!("`{name}`")))
         }
         View::Object(object) => object.attr(name),
+        // A date in YAML is text in the manifest.
+        View::Str(text) if is_listed(OF_DATES, name) && parse_iso(text).is_ok() => {
+            Err(unsupported(format!("`{name}` of text that may have been a date")))
+        }
         _ if value.is_safe()
             || (is_listed("bool int float", kind(value)) && is_listed(OF_NUMBERS, name)) =>
         {

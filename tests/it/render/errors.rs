@@ -15,6 +15,9 @@ fn errors_point_at_the_users_line() {
     lab.write("models/bad_query.sql", "\n{% do run_query(\"select error('no luck')\") %}");
     lab.write("models/hard.sql", "select\n{{ toyaml([1]) }}");
     lab.write("models/misspelt.sql", "select {{ centz(1) }}");
+    lab.write("models/dated.sql", "select {{ config.get('meta').since.year }}");
+    lab.write("models/dated.yml", "models: [{name: dated, config: {meta: {since: 2024-01-02}}}]");
+    assert_eq!(lab.backstitch(&["render", "dated"]).ok().stdout, "select 2024");
     lab.backstitch(&["render", "hard"])
         .ok()
         .says("dbt renders hard: `toyaml` is not supported natively (models/hard.sql:2)");
