@@ -14,7 +14,7 @@
 //! | [`warehouse`] | one small connection trait, and the dialects |
 //! | [`project`] | `dbt_project.yml`, profiles, the manifest, calling dbt |
 //! | [`window`], [`sql`] | dates and windows; names, relations and literals |
-//! | [`error`], [`log`], [`hash`], `sync` | the one error type; where lower layers send remarks; checksums; locks |
+//! | [`error`], [`log`], [`hash`], `sync` | the one error type; where lower layers send remarks; checksums; threads |
 #![doc(hidden)]
 
 pub mod backfill;

@@ -1,6 +1,7 @@
 //! What one render may use. It has a thread to itself, so the counts are the thread's.
 
 use std::cell::Cell;
+use std::sync::mpsc::{Sender, channel};
 
 use super::fault::{Cause, Fault, Res};
 
@@ -19,9 +20,25 @@ thread_local! {
     static LEVEL: Cell<usize> = const { Cell::new(0) };
 }
 
-/// A thread with fresh counts, and a stack that the deepest render fits in.
-pub fn thread() -> std::thread::Builder {
-    std::thread::Builder::new().name("render".into()).stack_size(STACK_BYTES)
+type Job = Box<dyn FnOnce() + Send>;
+
+/// Starts `render` with fresh counts, on a stack that the deepest render fits in. False if it cannot.
+pub fn start(render: impl FnOnce() + Send + 'static) -> bool {
+    // Making such a thread takes longer than most renders, so each caller keeps one.
+    thread_local!(static HELPER: Sender<Job> = helper());
+    HELPER.with(|helper| helper.send(Box::new(render)).is_ok())
+}
+
+fn helper() -> Sender<Job> {
+    let (sender, jobs) = channel::<Job>();
+    let thread = std::thread::Builder::new().name("render".into()).stack_size(STACK_BYTES);
+    drop(thread.spawn(move || {
+        for job in jobs {
+            [&STEPS_TAKEN, &BYTES_MADE, &LEVEL].iter().for_each(|count| count.set(0));
+            job();
+        }
+    }));
+    sender
 }
 
 fn passed(limit: String) -> Fault {

@@ -95,13 +95,13 @@ fn run(
     });
     let (setup, model_id, request) = (setup.clone(), node.unique_id.clone(), request.clone());
     let run = Arc::new(Run { setup, model_id, request, as_parsed, ask, seen: Mutex::default() });
-    let started = limits::thread().spawn(move || {
+    let started = limits::start(move || {
         let sql = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run.sql()));
         let seen = std::mem::take(&mut *lock(&run.seen));
         drop(sender.send(Message::Done(sql.unwrap_or_else(|_| Err(stopped())), seen)));
     });
     loop {
-        match started.as_ref().ok().and_then(|_| inbox.recv().ok()) {
+        match started.then(|| inbox.recv().ok()).flatten() {
             Some(Message::Question(question, keep, reply)) => {
                 drop(reply.send(answer(question, keep)))
             }

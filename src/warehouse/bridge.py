@@ -6,6 +6,7 @@ session, which is a thread here, and gets one reply; `cancel`, `close` and `quit
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import queue
@@ -117,7 +118,8 @@ class DuckDb:
         cursor.interrupt()
 
     def close(self) -> None:
-        self.database.close()
+        if not self.read_only:
+            self.database.close()
 
 
 class Adapter:
@@ -258,12 +260,16 @@ class Server:
             self.replies.flush()
 
     def start(self, request: Message) -> None:
+        # Imports make much and free little, so collecting would only slow them.
+        gc.disable()
         try:
             kind = DuckDb if request["profile"]["type"] == "duckdb" else Adapter
             self.engine = kind(request["profile"], request["read_only"])
             self.reply(0, {})
         except Exception as error:
             self.reply(0, failure(error))
+        gc.freeze()
+        gc.enable()
 
     def serve(self, session: int, inbox: queue.SimpleQueue[Message]) -> None:
         try:

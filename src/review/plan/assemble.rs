@@ -13,6 +13,7 @@ use crate::project::{Node, Project};
 use crate::render::introspect::Recording;
 use crate::render::{Mode, Renderer};
 use crate::review::state::State;
+use crate::sync::in_parallel;
 use crate::warehouse::{Access, Dialect, Warehouse};
 use crate::window::Clock;
 
@@ -105,17 +106,4 @@ fn refuse_another_target(pairs: &[Pair], before: &Project, now: &Project) -> Res
         }
         _ => Ok(()),
     }
-}
-
-pub fn in_parallel<T: Sync, U: Send>(items: &[T], call: impl Fn(&T) -> U + Sync) -> Vec<U> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
-    std::thread::scope(|scope| {
-        let parts = items.chunks(items.len().div_ceil(threads).max(1));
-        let running: Vec<_> =
-            parts.map(|part| scope.spawn(|| part.iter().map(&call).collect::<Vec<_>>())).collect();
-        let finished = running.into_iter().map(|thread| thread.join());
-        finished
-            .flat_map(|part| part.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::assemble::{Pair, in_parallel};
+use super::assemble::Pair;
 use super::catalog::Catalog;
 use super::compare::Verdict;
 use super::nodes::{self, RelationKey, buildable, relation_key};
@@ -11,6 +11,7 @@ use super::{Action, Change, Reason, Status, built};
 use crate::project::{Node, Project};
 use crate::render::style::{Chunk, Style};
 use crate::sql::{Relation, shell_word};
+use crate::sync::in_parallel;
 use crate::warehouse::Dialect;
 
 struct Entry {

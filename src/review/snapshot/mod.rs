@@ -8,7 +8,6 @@ mod modes;
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use jiff::civil::{Date, date};
 use serde::Serialize;
@@ -22,6 +21,7 @@ use crate::error::{Error, Result};
 use crate::project::{Node, Project};
 use crate::render::Renderer;
 use crate::render::introspect::Live;
+use crate::sync::in_parallel;
 use crate::warehouse::{Access, Warehouse};
 use crate::window::Clock;
 
@@ -204,20 +204,4 @@ impl Folder<'_> {
         let change = state.map(|state| Change { path, model: id.clone(), state, before, after });
         Ok((change, not_covered))
     }
-}
-
-/// `work` on each item, on every core, with the results in the items' order.
-fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let (next, (sender, results)) = (AtomicUsize::new(0), std::sync::mpsc::channel());
-    let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|at| *at < items.len());
-    std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(|| {
-                std::iter::from_fn(take).for_each(|at| drop(sender.send((at, work(&items[at])))));
-            });
-        }
-    });
-    let mut results: Vec<(usize, R)> = results.try_iter().collect();
-    results.sort_by_key(|(at, _)| *at);
-    results.into_iter().map(|(_, result)| result).collect()
 }
