@@ -16,9 +16,9 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from measure import Cost, backstitch_binary, median, peak_megabytes, print_table, setting
 from peers_contenders import DAILY, FIRST_PURCHASE, Job, bridge_start, hungry
 from peers_engines import MEMORY_LIMIT, DuckDb, Engine, Postgres, Size, Trino
-from measure import Cost, backstitch_binary, median, peak_megabytes, print_table, setting
 
 ENGINES: dict[str, Callable[[Path], Engine]] = {
     "postgres": Postgres,
@@ -62,6 +62,8 @@ class Bench:
         cold = job.backstitch(is_cold=True) if {"cold", "warm"} & set(wanted) else None
         if "floor" in wanted:
             yield row("floor", self.repeated(job.floor))
+        if "floor" in wanted and self.engine.name == "duckdb":
+            yield row("floor, with a ledger", self.repeated(lambda: job.floor(with_ledger=True)))
         if "warm" in wanted:
             yield row("Backstitch, warm", self.repeated(job.backstitch))
         if "cold" in wanted and cold:

@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from peers_engines import START, Engine, Size
 from measure import CHECKOUT, Command, Cost, run, setting, timed, write_files
+from peers_engines import START, Engine, Size
 
 Result = TypeVar("Result")
 
@@ -98,7 +98,7 @@ class Job:
         statement = f"create table {self.table} as {self.one_shot}"
         return self.checked(timed(lambda: self.engine.run([statement])))
 
-    def floor(self) -> Cost:
+    def floor(self, with_ledger: bool = False) -> Cost:
         self.engine.clear()
         self.engine.run([f"create table {self.table} ({self.model.columns})"])
         inserts = [
@@ -108,6 +108,14 @@ class Job:
             )
             for day in (START + timedelta(days) for days in range(self.size.days))
         ]
+        if with_ledger:
+            ledger = f"{self.engine.out}.ledger"
+            self.engine.run([f"create table {ledger} (chunk bigint)"])
+            inserts = [
+                statement
+                for at, insert in enumerate(inserts)
+                for statement in ["begin", insert, f"insert into {ledger} values ({at})", "commit"]
+            ]
         return self.checked(timed(lambda: self.engine.run(inserts)))
 
     def dbt_project(self, name: str, config: dict[str, object], sql: str) -> Path:

@@ -14,7 +14,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from big_project import model_name, write_project
-from measure import Command, backstitch_binary, median, peak_megabytes, print_table, run, setting, timed
+from measure import (
+    Command,
+    backstitch_binary,
+    median,
+    peak_megabytes,
+    print_table,
+    run,
+    setting,
+    timed,
+)
 
 REPEATS = 5
 
