@@ -34,10 +34,18 @@ conda_install() {
 }
 
 # 1.12 downloads a binary while it installs, which fails on a closed network.
-dbt_core='dbt-core<1.12'
-
 install_dbt() {
-    make_venv venv "$dbt_core" dbt-duckdb dbt-postgres dbt-trino && export BACKSTITCH_TEST_DBT=$cache/venv/bin/dbt
+    make_venv venv 'dbt-core<1.12' dbt-duckdb dbt-postgres dbt-trino && export BACKSTITCH_TEST_DBT=$cache/venv/bin/dbt
+}
+
+start_warm_dbt() {
+    export BACKSTITCH_TEST_WARM_DBT=$scratch/dbt.socket
+    PYTHONPATH=$PWD/tests/setup/python "$cache/venv/bin/python" -m warm_dbt "$BACKSTITCH_TEST_WARM_DBT" &
+    warm_dbt_pid=$!
+}
+
+stop_warm_dbt() {
+    [ -z "${warm_dbt_pid:-}" ] || kill "$warm_dbt_pid" 2>/dev/null || true
 }
 
 install_oldest_dbt() {

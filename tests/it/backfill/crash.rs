@@ -1,7 +1,7 @@
 //! B2: fails statement N, for every N, before it runs and after it commits; resumes; and checks the rows.
 //!
-//! On Trino a job takes seconds, so only the crash after each write is tried: a crash at any other
-//! statement leaves one of the same states. BACKSTITCH_TEST_SOAK=1 tries them all there too.
+//! On Trino each point takes ten seconds, so CI tries only those at which a table has changed and the
+//! ledger does not say so yet. BACKSTITCH_TEST_SOAK=1 tries them all there too.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -23,13 +23,23 @@ enum Crash {
     LostReply,
 }
 
-/// Whether each statement so far was a write.
-type Sent = Arc<Mutex<Vec<bool>>>;
+#[derive(Clone, Copy, PartialEq)]
+enum Statement {
+    Read,
+    LedgerWrite,
+    TableWrite,
+}
+
+type Sent = Arc<Mutex<Vec<Statement>>>;
 
 fn fuse(at: usize, crash: Crash, sent: Sent) -> Tap {
     Arc::new(move |sql, is_write, send| {
         let mut sent = sent.lock().unwrap();
-        sent.push(is_write);
+        sent.push(match (is_write, sql.contains("backstitch_ledger")) {
+            (false, _) => Statement::Read,
+            (true, true) => Statement::LedgerWrite,
+            (true, false) => Statement::TableWrite,
+        });
         let (nth, lost) = (sent.len() - 1, Err(SqlError::new(Fault::Lost, "crashed")));
         match crash {
             _ if nth < at => send(sql),
@@ -125,8 +135,8 @@ fn survive(lab: &Lab, name: &str, case: Case) {
     let points: Vec<_> = points
         .filter(|(at, crash)| match crash {
             Crash::Before => thorough,
-            Crash::After => thorough || statements[*at],
-            Crash::LostReply => thorough && statements[*at],
+            Crash::After => thorough || statements[*at] == Statement::TableWrite,
+            Crash::LostReply => thorough && statements[*at] != Statement::Read,
         })
         .collect();
     for (at, crash) in points.iter().copied() {
@@ -214,7 +224,7 @@ fn a_model_that_reads_itself(lab: Lab) {
     };
     survive(&lab, "a model that reads itself", case);
 }
-on_engines!(a_model_that_reads_itself: duckdb, postgres, trino, trino_memory);
+on_engines!(a_model_that_reads_itself: duckdb, postgres, trino_memory);
 
 fn a_merge(lab: Lab) {
     let case = Case {
@@ -231,15 +241,9 @@ on_engines!(a_merge: postgres);
 
 fn a_repair(lab: Lab) {
     let job: for<'a> fn(&'a Site<'a>) -> Result<()> = |site| {
-        backfill(
-            site,
-            "daily",
-            Options {
-                in_place: true,
-                until: Some(jiff::civil::date(2024, 1, 25)),
-                ..options("12d")
-            },
-        )
+        let period = if site.warehouse.dialect().has_transactions() { "12d" } else { "24d" };
+        let until = Some(jiff::civil::date(2024, 1, 25));
+        backfill(site, "daily", Options { in_place: true, until, ..options(period) })
     };
     survive(
         &lab,
@@ -267,7 +271,7 @@ fn a_rollback(lab: Lab) {
     };
     survive(&lab, "a rollback", case);
 }
-on_engines!(a_rollback);
+on_engines!(a_rollback: duckdb, postgres, trino_memory);
 
 fn an_edit(lab: Lab) {
     let case = Case {

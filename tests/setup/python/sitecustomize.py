@@ -1,7 +1,16 @@
-"""A short call of dbt spends a quarter of its time collecting garbage, so tests do less of it."""
+"""Python runs this as it starts, in every process of the tests."""
 
 import atexit
 import gc
+import os
+import sys
 
+# A short call of dbt spends a quarter of its time collecting garbage.
 gc.set_threshold(1_000_000)
 atexit.register(gc.freeze)
+
+address = os.environ.get("BACKSTITCH_TEST_WARM_DBT", "")
+if sys.argv[0] == os.environ.get("BACKSTITCH_TEST_DBT") and os.path.exists(address):
+    from warm_dbt import hand_over
+
+    hand_over(address)
