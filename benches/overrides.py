@@ -2,16 +2,18 @@
 
     python benches/overrides.py [--models 1000] [--rounds 3] [--dbt PATH] [--backstitch PATH]
 
-Two copies of one project are compiled in turn, one of them after `backstitch vendor staging`.
-Each figure is the least of the rounds, since a busy machine only ever adds time.
+Two copies of one project are compiled, one of them after `backstitch vendor staging`. They run at
+the same time, so that the machine's changes of pace reach both. Each figure is the rounds' mean.
 """
 
 import argparse
 import os
-import resource
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
+from statistics import fmean
+from subprocess import DEVNULL
 
 from big_project import write_project
 
@@ -22,12 +24,13 @@ CASES = {
 }
 
 
-def cpu_seconds(command: list[str], folder: Path) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+def cpu_seconds(command: list[str], folders: list[Path]) -> list[float]:
     env = {**os.environ, "DO_NOT_TRACK": "1"}
-    subprocess.run(command, cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    children = [subprocess.Popen(command, cwd=at, env=env, stdout=DEVNULL) for at in folders]
+    ends = [os.wait4(child.pid, 0) for child in children]
+    if any(status for _, status, _ in ends):
+        sys.exit(f"{' '.join(command)} failed")
+    return [usage.ru_utime + usage.ru_stime for _, _, usage in ends]
 
 
 def program(name: str) -> str:
@@ -47,18 +50,14 @@ def main() -> None:
         folders = [Path(temporary, "without"), Path(temporary, "with")]
         for folder in folders:
             write_project(folder, options.models)
-        cpu_seconds([options.backstitch, "vendor", "staging"], folders[1])
+        cpu_seconds([options.backstitch, "vendor", "staging"], folders[1:])
 
         print(f"{'dbt compile':20} {'without':>8} {'with':>8} {'added':>7}")
         for case, flags in CASES.items():
-            for folder in folders:
-                if "--no-partial-parse" not in flags:
-                    cpu_seconds([options.dbt, "parse", *flags], folder)
-            rounds = [
-                [cpu_seconds([options.dbt, "compile", *flags], folder) for folder in folders]
-                for _ in range(options.rounds)
-            ]
-            plain, overridden = (min(times) for times in zip(*rounds, strict=True))
+            cpu_seconds([options.dbt, "parse", *flags], folders)
+            compile_all = [options.dbt, "compile", *flags]
+            rounds = [cpu_seconds(compile_all, folders) for _ in range(options.rounds)]
+            plain, overridden = (fmean(times) for times in zip(*rounds, strict=True))
             added = overridden / plain - 1
             print(f"{case:20} {plain:8.1f} {overridden:8.1f} {added:7.1%}", flush=True)
 
