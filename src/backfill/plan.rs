@@ -116,7 +116,7 @@ impl<'a> Plan<'a> {
                 work: None,
             });
         }
-        facts.days(options)?;
+        let range = facts.days(options)?.range;
 
         let leftovers = discarded.map(|run| undo::made_by(&table, run)).unwrap_or_default();
         let cleared = table.without(&leftovers.iter().map(String::as_str).collect::<Vec<_>>());
@@ -132,7 +132,7 @@ impl<'a> Plan<'a> {
             own_vars: options.own_vars(),
             mode: options.renderer,
             shadow,
-            from: facts.from,
+            range,
         };
         let source = Source::new(site, model, choices)?;
         require_plain_merge(model, &source)?;
@@ -164,6 +164,7 @@ impl<'a> Plan<'a> {
         let earlier_rows = match options.in_place {
             true => {
                 table.require_no_view()?;
+                require_no_query_of_itself(&source)?;
                 require_table_to_repair(&table, live.as_ref(), &time)?;
                 steps.extend(probe.into_iter().chain(fill).chain([Step::Check]));
                 facts.census.map_or(0, |census| census.rows_in(..days.range.from))
@@ -265,6 +266,17 @@ fn require_table_to_repair(table: &Table, live: Option<&Live>, time: &TimeChoice
             .hint("run this without --in-place to build it")
     })?;
     time.among(&live.columns, &table.live.to_string()).map(drop)
+}
+
+/// In place, such a query would see the rows that are being replaced, and those after them.
+fn require_no_query_of_itself(source: &Source) -> Result<()> {
+    if !source.queries_itself {
+        return Ok(());
+    }
+    Err(Error::refused(format!("{} queries its own table while it renders", source.model.name))
+        .hint(
+            "rebuild it without --in-place, or read its past in SQL, from append_diff_existing()",
+        ))
 }
 
 /// We replace whole rows; a merge that does anything else must be left to dbt.

@@ -51,13 +51,23 @@ impl Probe<'_, '_> {
         if differences.rows.is_empty() {
             return Ok(());
         }
-        Err(Error::refused(format!("{} cannot be cut into chunks", self.source.model.name))
-            .note(format!("{} built whole differs from the same days built in two parts, cut at {}:", spot.span, spot.cut))
-            .note(side_by_side(differences))
-            .hint(
+        let hint = match self.source.queries_itself {
+            true => {
+                "the probe cannot answer the queries of its own table that it sends while it renders: read its past \
+                     in SQL, from append_diff_existing(), or add --no-probe if you know that it can be cut"
+            }
+            false => {
                 "let a running total read its past from append_diff_existing(), widen a rolling measure's read with \
-                 append_diff_window(before=N), or keep groups whole with --period 1w or 1M; then run this again with --restart",
-            )
+                      append_diff_window(before=N), or keep groups whole with --period 1w or 1M; then run this again with --restart"
+            }
+        };
+        Err(Error::refused(format!("{} cannot be cut into chunks", self.source.model.name))
+            .note(format!(
+                "{} built whole differs from the same days built in two parts, cut at {}:",
+                spot.span, spot.cut
+            ))
+            .note(side_by_side(differences))
+            .hint(hint)
             .into())
     }
 

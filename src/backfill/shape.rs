@@ -132,6 +132,7 @@ impl Shape {
     ) -> Outcome<String> {
         let is_first = work.starts_empty && window.from == range.from;
         let rendered = work.source.render(window, today, is_first)?;
+        work.source.require_as_planned(&rendered, window)?;
         session.use_header(rendered.sql_header.as_deref())?;
         let sql = match work
             .source

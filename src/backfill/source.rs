@@ -19,6 +19,8 @@ pub(super) struct Source<'a> {
     pub style: Style,
     pub zone: Zone,
     pub reads_itself: bool,
+    /// It does so from Jinja, where no subquery can stand in for the table.
+    pub queries_itself: bool,
     /// The `unique_key` by which chunks are merged; empty if they are appended.
     pub key: Vec<String>,
     site: &'a Site<'a>,
@@ -35,16 +37,16 @@ pub(super) struct Choices<'o> {
     pub own_vars: Option<[&'o str; 2]>,
     pub mode: Mode,
     pub shadow: Option<Relation>,
-    pub from: Date,
+    pub range: Window,
 }
 
 impl<'a> Source<'a> {
     pub fn new(site: &'a Site<'a>, model: &'a Node, choices: Choices) -> Result<Self> {
-        let Choices { zone, own_vars, mode, shadow, from } = choices;
+        let Choices { zone, own_vars, mode, shadow, range } = choices;
         let renderer = Renderer::new(site.project, site.warehouse, site.clock, mode);
         let today = site.clock.today(&zone);
         let sample = Chunk {
-            window: Window::day(from),
+            window: Window::day(range.from),
             today,
             zone: zone.clone(),
             shadow: shadow.clone(),
@@ -66,10 +68,16 @@ impl<'a> Source<'a> {
             mode,
             shadow,
             reads_itself: false,
+            queries_itself: false,
             counts_from_current_date: false,
         };
         let later = source.render(sample.window, today, false)?;
-        source.reads_itself = source.shadow.as_ref().is_some_and(|shadow| reads(&later, shadow));
+        if source.shadow.is_some() {
+            // A model may spare its first day the read.
+            let last = source.render(Window::day(add_days(range.until, -1)), today, false)?;
+            source.reads_itself = source.is_read_by(&later) || source.is_read_by(&last);
+            source.queries_itself = later.queried_own_table || last.queried_own_table;
+        }
         source.counts_from_current_date = scan::code(&later.sql)
             .any(|token| token.is_word("current_date"))
             && !later.sql.contains(source.zone.name());
@@ -100,6 +108,25 @@ impl<'a> Source<'a> {
             }
         }
         Ok(())
+    }
+
+    fn is_read_by(&self, rendered: &Rendered) -> bool {
+        let is_named = |shadow| !scan::mentions(&rendered.sql, shadow).is_empty();
+        rendered.queried_own_table || self.shadow.as_ref().is_some_and(is_named)
+    }
+
+    /// The run's order was chosen from two sample windows, which this one must not contradict.
+    pub fn require_as_planned(&self, rendered: &Rendered, window: Window) -> Result<()> {
+        let is_surprise = (self.is_read_by(rendered) && !self.reads_itself)
+            || (rendered.queried_own_table && !self.queries_itself);
+        if !is_surprise {
+            return Ok(());
+        }
+        let name = &self.model.name;
+        Err(Error::refused(format!(
+            "{name} reads itself in {window}, but not on the first or the last day of the range"
+        ))
+        .hint("guard the read with append_diff_first_run() or is_incremental(), not with dates"))
     }
 
     pub fn is_one_day(&self) -> bool {
@@ -199,10 +226,6 @@ impl<'a> Source<'a> {
         hasher.add(self.key.join(","));
         Ok(hasher.finish())
     }
-}
-
-fn reads(rendered: &Rendered, shadow: &Relation) -> bool {
-    !scan::mentions(&rendered.sql, shadow).is_empty()
 }
 
 fn code_of(sql: &str) -> impl Iterator<Item = &str> {

@@ -75,7 +75,7 @@ impl<'a> ViaDbt<'a> {
             own_vars: options.own_vars(),
             mode: options.renderer,
             shadow: None,
-            from,
+            range,
         };
         let source = Source::new(site, model, choices)?;
         let sizing = match source.is_one_day() {

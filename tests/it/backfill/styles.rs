@@ -55,6 +55,42 @@ fn every_style_gives_the_one_shot_rows(lab: Lab) {
 }
 on_engines!(every_style_gives_the_one_shot_rows: duckdb, postgres);
 
+fn b7_any_read_of_its_own_table_is_noticed(lab: Lab) {
+    shop::set_up(&lab);
+    let running = |past: &str| {
+        format!(
+            "select day, sum(events) over (order by day) + {past} as so_far from ({COUNT} where $window group by 1) as days"
+        )
+    };
+    let past = "select coalesce(max(so_far), 0) from ";
+    let queried = format!(
+        "{{{{ run_query('{past}' ~ this)[0][0] if execute and not append_diff_first_run() else 0 }}}}"
+    );
+    let on_days = |test: &str| {
+        running(&format!("{{% if {test} %}} ({past} {{{{ this }}}}) {{% else %}} 0 {{% endif %}}"))
+    };
+    model(&lab, "queried", "", &running(&queried));
+    model(&lab, "after_day_one", "", &on_days("append_diff_from() > '2024-01-01'"));
+    model(&lab, "mid_month", "", &on_days("append_diff_from() == '2024-01-11'"));
+
+    let one_shot =
+        format!("select day, sum(events) over (order by day) from ({ONE_SHOT}) as d (day, events)");
+    for name in ["queried", "after_day_one"] {
+        lab.execute(&[&format!(
+            "create table $schema.{name} as select date '2024-01-05' as day, 0 as so_far"
+        )]);
+        backfill(&lab, &format!("{name} --period 2d --threads 4 --no-probe"))
+            .ok()
+            .says("reads itself");
+        assert_rows(&lab, name, &one_shot);
+    }
+    backfill(&lab, "queried --in-place").exits(1).says("queries its own table while it renders");
+    backfill(&lab, "mid_month --period 10d --no-probe")
+        .exits(1)
+        .says("reads itself in 2024-01-11..2024-01-21");
+}
+on_engines!(b7_any_read_of_its_own_table_is_noticed: postgres);
+
 fn chunks_that_dbt_compiles_read_the_shadow(lab: Lab) {
     shop::set_up(&lab);
     let sql = "select user_id, min(happened_at) as first_at, user_id * 2 as twice from $events {% if is_incremental() %} \
