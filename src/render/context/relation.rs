@@ -213,6 +213,9 @@ impl Py for Relation {
     }
 
     fn attr(&self, name: &str) -> Res<Option<Value>> {
+        if name == "relation_max_name_length" && self.adapter == AdapterKind::Postgres {
+            return Ok(Some(function(|args| args.give(63))));
+        }
         let policy = |values: [Value; 3]| {
             module("policy", move |name| {
                 Some(values[PARTS.iter().position(|part| *part == name)?].clone())

@@ -32,7 +32,7 @@ pub fn own_attr(value: &Value, name: &str) -> Res<Option<Value>> {
             Err(unsupported(format!("`{name}`")))
         }
         View::Object(object) => object.attr(name),
-        // A date in YAML is text in the manifest.
+        // A date given to `config()` is text in the manifest.
         View::Str(text) if is_listed(OF_DATES, name) && parse_iso(text).is_ok() => {
             Err(unsupported(format!("`{name}` of text that may have been a date")))
         }

@@ -15,8 +15,10 @@ fn errors_point_at_the_users_line() {
     lab.write("models/bad_query.sql", "\n{% do run_query(\"select error('no luck')\") %}");
     lab.write("models/hard.sql", "select\n{{ toyaml([1]) }}");
     lab.write("models/misspelt.sql", "select {{ centz(1) }}");
-    lab.write("models/dated.sql", "select {{ config.get('meta').since.year }}");
-    lab.write("models/dated.yml", "models: [{name: dated, config: {meta: {since: 2024-01-02}}}]");
+    lab.write(
+        "models/dated.sql",
+        "{{ config(meta={'since': modules.datetime.date(2024, 1, 2)}) }}select {{ config.get('meta').since.year }}",
+    );
     assert_eq!(lab.backstitch(&["render", "dated"]).ok().stdout, "select 2024");
     lab.backstitch(&["render", "hard"])
         .ok()
