@@ -96,7 +96,11 @@ fn calendar(expected: Window, missing: &[Window]) -> String {
         .collect();
     months.dedup();
     let mut text = format!("  {DIM}         1        10        20        30{DIM:#}\n");
-    for month in &months[months.len().saturating_sub(MONTHS_SHOWN)..] {
+    let months = &months[months.len().saturating_sub(MONTHS_SHOWN)..];
+    for (at, month) in months.iter().enumerate() {
+        if at > 0 && add_days(months[at - 1].last_of_month(), 1) != *month {
+            text += &format!("  {DIM}   :{DIM:#}\n");
+        }
         let mark = |day: Date| match missing.iter().any(|hole| hole.contains(day)) {
             true => format!("{RED}.{RED:#}"),
             false if expected.contains(day) => format!("{GREEN}#{GREEN:#}"),
