@@ -41,9 +41,12 @@ pub fn parse_date(text: &str) -> Result<Date> {
         [year, month, day] if digits && year.len() == 4 => {
             let date =
                 || Date::new(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?).ok();
-            date().filter(|date| YEARS.contains(&date.year())).ok_or_else(|| {
-                Error::failed(format!("`{text}` is not a day in the calendar")).hint(hint)
-            })
+            let problem = match date() {
+                Some(date) if YEARS.contains(&date.year()) => return Ok(date),
+                Some(_) => format!("is not in the years {} to {}", YEARS.start(), YEARS.end()),
+                None => "is not a day in the calendar".into(),
+            };
+            Err(Error::failed(format!("`{text}` {problem}")).hint(hint))
         }
         [_, _, _] if digits => Err(Error::failed(format!(
             "`{text}` is ambiguous: which is the day, and which the month?"

@@ -35,6 +35,7 @@ fn w1_w8_bad_ranges_are_refused_before_anything_is_read() {
         ("--threads 0", "0 is not in 1..=64"),
         ("--from 01/06/2024", "is ambiguous"),
         ("--from 2023-02-29", "not a day in the calendar"),
+        ("--from 0202-01-01", "not in the years 1000 to 9000"),
         ("--timezone Mars/Olympus", "unknown time zone"),
         ("--from 1024-01-01 --period 1", "more than 100,000 chunks"),
     ] {
