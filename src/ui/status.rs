@@ -113,3 +113,24 @@ fn calendar(expected: Window, missing: &[Window]) -> String {
     }
     text + &format!("  {DIM}# has rows, . has none. To fill them:{DIM:#}\n")
 }
+
+#[cfg(test)]
+mod tests {
+    use jiff::civil::date;
+
+    use super::*;
+
+    #[test]
+    fn the_calendar_marks_the_months_that_it_leaves_out() {
+        let window = |from, until| Window { from, until };
+        let expected = window(date(2024, 1, 29), date(2024, 5, 3));
+        let missing =
+            [window(date(2024, 1, 31), date(2024, 2, 2)), window(date(2024, 5, 1), expected.until)];
+        let text = anstream::adapter::strip_str(&calendar(expected, &missing)).to_string();
+        let months: Vec<&str> = text.lines().skip(1).take(4).collect();
+        let (january, february) = (" ".repeat(28) + "##.", ".".to_owned() + &"#".repeat(28));
+        let [january, february] =
+            [format!("  2024-01  {january}"), format!("  2024-02  {february}")];
+        assert_eq!(months, [&january, &february, "     :", "  2024-05  .."]);
+    }
+}
