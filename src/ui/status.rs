@@ -128,9 +128,8 @@ mod tests {
             [window(date(2024, 1, 31), date(2024, 2, 2)), window(date(2024, 5, 1), expected.until)];
         let text = anstream::adapter::strip_str(&calendar(expected, &missing)).to_string();
         let months: Vec<&str> = text.lines().skip(1).take(4).collect();
-        let (january, february) = (" ".repeat(28) + "##.", ".".to_owned() + &"#".repeat(28));
-        let [january, february] =
-            [format!("  2024-01  {january}"), format!("  2024-02  {february}")];
+        let january = format!("  2024-01  {}##.", " ".repeat(28));
+        let february = format!("  2024-02  .{}", "#".repeat(28));
         assert_eq!(months, [&january, &february, "     :", "  2024-05  .."]);
     }
 }
