@@ -40,7 +40,8 @@ install_dbt() {
 
 start_warm_dbt() {
     export BACKSTITCH_TEST_WARM_DBT=$scratch/dbt.socket
-    PYTHONPATH=$PWD/tests/setup/python "$cache/venv/bin/python" -m warm_dbt "$BACKSTITCH_TEST_WARM_DBT" &
+    PYTHONPATH=$PWD/tests/setup/python "$cache/venv/bin/python" -m warm_dbt "$BACKSTITCH_TEST_WARM_DBT" \
+        duckdb postgres trino &
     warm_dbt_pid=$!
 }
 

@@ -11,7 +11,7 @@ mod windows;
 
 use std::sync::Arc;
 
-use backstitch::project::{Options, Project};
+use backstitch::project::Project;
 use backstitch::ui::Ui;
 use backstitch::window::Clock;
 
@@ -24,9 +24,7 @@ fn load(lab: &Lab) -> Project {
 }
 
 fn load_cold(lab: &Lab) -> Project {
-    let options =
-        Options { cwd: lab.dir.clone(), dbt: Some(lab.dbt.clone()), ..Options::default() };
-    Project::load(&options, Arc::new(Ui::new(false, true, false))).unwrap()
+    Project::load(&lab.project_options(), Arc::new(Ui::new(false, true, false))).unwrap()
 }
 
 fn clock() -> Clock {

@@ -9,10 +9,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use backstitch::project::Options;
+
 use self::driver::Driver;
 pub use self::output::Output;
 
 pub const POSTGRES_PASSWORD: &str = "pg-Secret-4f9a1c";
+/// Holds what makes dbt start quickly.
+const PYTHON_PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/setup/python");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Engine {
@@ -186,8 +190,14 @@ impl Lab {
             .env("HOME", &self.dir)
             .stdin(Stdio::null());
         command.env("DO_NOT_TRACK", "1").env("TZ", "UTC").env_remove("PYTHONDONTWRITEBYTECODE");
-        command.env("PYTHONPATH", Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/setup/python"));
+        command.env("PYTHONPATH", PYTHON_PATH);
         command
+    }
+
+    /// For loading the project in this process.
+    pub fn project_options(&self) -> Options {
+        let env = [("PYTHONPATH".to_owned(), PYTHON_PATH.to_owned())].into();
+        Options { cwd: self.dir.clone(), dbt: Some(self.dbt.clone()), env, ..Options::default() }
     }
 
     pub fn backstitch_command(&self, arguments: &[&str]) -> Command {

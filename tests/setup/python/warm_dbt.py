@@ -1,6 +1,6 @@
-"""Spares the tests' hundreds of calls of dbt the two seconds that importing it takes.
+"""Spares the tests' hundreds of calls of dbt the seconds that importing it and its macros takes.
 
-`python -m warm_dbt SOCKET [MODULE...]` imports dbt once. A `dbt` that starts hands over its
+`python -m warm_dbt SOCKET [ADAPTER...]` imports dbt once. A `dbt` that starts hands over its
 arguments, environment and pipes, and waits while a fork runs the real script in its place.
 """
 
@@ -39,16 +39,52 @@ def become_dbt(client):
         runpy.run_path(sys.argv[0], run_name="__main__")
 
 
-def serve(address, *modules):
-    import gc
+def parse_macros(folder):
+    """Fills the caches that dbt has for its own tests, which are keyed by a macro's text."""
+    import pathlib
+
+    from dbt.clients import jinja_static
+    from dbt_common.clients import jinja
+
+    # dbt's switch for them would also fix the list of plugins, which differs between calls.
+    jinja.test_caching_enabled = jinja_static.test_caching_enabled = lambda: True
+    kinds = {"macro", "materialization", "test", "data_test"}
+    for path in pathlib.Path(folder).rglob("*.sql"):
+        for block in jinja.extract_toplevel_blocks(path.read_text().strip(), kinds, False):
+            parsed = jinja.parse(block.full_block)
+            parsed._dbt_cached_calls = tuple(parsed.find_all(jinja.jinja2.nodes.Call))
+            jinja_static._TESTING_MACRO_CACHE[block.full_block] = parsed
+
+
+def prepare(adapters):
+    """Does once what every call would do alike."""
     import importlib
+
+    from dbt.contracts import project
+    from dbt.contracts.graph import model_config, nodes, unparsed
+    from dbt.include import global_project
+
+    plugins = [importlib.import_module(f"dbt.adapters.{name}").Plugin for name in adapters]
+    for folder in [global_project.PACKAGE_PATH, *(plugin.include_path for plugin in plugins)]:
+        parse_macros(folder)
+    validated = [
+        *(project.ProjectFlags, project.Project, project.PackageConfig, project.Configuration),
+        *(nodes.ModelNode, nodes.GenericTestNode, model_config.ModelConfig),
+        *(unparsed.UnparsedSourceDefinition, unparsed.UnparsedModelUpdate),
+        *(plugin.credentials for plugin in plugins if hasattr(plugin.credentials, "json_schema")),
+    ]
+    for kind in validated:
+        kind.json_schema()
+
+
+def serve(address, *adapters):
+    import gc
     import signal
 
     import dbt.cli.main
     import dbt.task.build  # noqa: F401
 
-    for module in modules:
-        importlib.import_module(module)
+    prepare(adapters)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     server = socket.socket(socket.AF_UNIX)
