@@ -15,7 +15,7 @@
 //! | [`warehouse`] | one small connection trait, and the dialects |
 //! | [`project`] | `dbt_project.yml`, profiles, the manifest, calling dbt |
 //! | [`window`], [`sql`] | dates and windows; names, relations and literals |
-//! | [`error`], [`log`], [`hash`], `sync` | the one error type; where lower layers send remarks; checksums; threads |
+//! | [`error`], [`log`], [`hash`], `graph`, `sync` | the one error type; where lower layers send remarks; checksums; walks; threads |
 #![doc(hidden)]
 
 pub mod analysis;
@@ -23,6 +23,7 @@ pub mod backfill;
 pub mod cli;
 pub mod error;
 pub mod generate;
+mod graph;
 pub mod hash;
 pub mod log;
 pub mod project;

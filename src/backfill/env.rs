@@ -1,9 +1,11 @@
 //! All that a run takes from its surroundings, so that tests can replace the clock and the wire.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use jiff::civil::Date;
 
+use super::scan_limit::ScanLimit;
 use crate::error::Result;
 use crate::project::{Node, Project};
 use crate::sql::{Relation, shell_word};
@@ -24,6 +26,8 @@ pub struct Env<'a> {
     pub interrupt: &'a Interrupt,
     pub progress: &'a dyn Progress,
     pub pace: Pace,
+    /// Set by a backfill with `--max-bytes`.
+    pub(crate) scan_limit: OnceLock<ScanLimit>,
 }
 
 impl<'a> Env<'a> {
@@ -56,6 +60,7 @@ impl<'a> Env<'a> {
             interrupt,
             progress,
             pace: Pace::default(),
+            scan_limit: OnceLock::new(),
         }
     }
 
@@ -118,6 +123,8 @@ pub struct Pace {
     pub longest_query: Duration,
     /// How long a transaction that quick chunks share may go on taking more.
     pub shared_commit: Duration,
+    /// After a chunk that took this long for few rows, the next ones are worth more cores.
+    pub slow_chunk: Duration,
     /// How often the holder of a lease shows, in the engine's list of queries, that it lives.
     pub pulse: Duration,
     /// The silence in that list after which it counts as dead.
@@ -140,6 +147,7 @@ impl Default for Pace {
             lock_patience: seconds(2),
             longest_query: seconds(1800),
             shared_commit: Duration::from_millis(200),
+            slow_chunk: Duration::from_millis(100),
             pulse: seconds(3),
             silence: seconds(12),
             checkpoint: seconds(60),

@@ -9,7 +9,7 @@
 //! | `model` | a model's SQL, how it is cut, and how its chunks are written |
 //! | `lock` | one run for each table |
 //! | `ledger` | what is recorded, and what it means |
-//! | `session`, `conditions`, `error`, `env` | a connection that retries, SQL conditions, errors, and the surroundings |
+//! | `session`, `scan_limit`, `conditions`, `error`, `env` | a connection that retries, `--max-bytes`, SQL conditions, errors, and the surroundings |
 
 mod checks;
 mod commands;
@@ -21,10 +21,12 @@ mod ledger;
 mod lock;
 mod model;
 mod plan;
+mod scan_limit;
 mod session;
 
 pub use self::commands::*;
 pub use self::env::{Env, FillProgress, FillStart, Pace, Progress};
 pub use self::ledger::{Kind, Method, Part, Phase, Side};
 pub use self::model::Proof;
-pub use self::plan::{LeftAlone, Options, Outside, ScanLimit, Sizing, Step, is_about_rows_outside};
+pub use self::plan::{LeftAlone, Options, Outside, Sizing, Step, is_about_rows_outside};
+pub use self::scan_limit::ScanLimit;

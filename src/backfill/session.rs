@@ -1,8 +1,8 @@
 //! A connection as a run uses it: interruptible, retrying transient errors, and fenced off once its run loses the table.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::conditions::any;
@@ -10,6 +10,7 @@ use super::env::Env;
 use super::error::{RunError, RunResult};
 use crate::error::{Error, Result};
 use crate::sql::{Relation, scan};
+use crate::sync::lock;
 use crate::warehouse::{
     Canceller, Column, Commit, Connection, Engine, Exclusion, Fault, Rows, SqlError, SqlResult,
 };
@@ -27,6 +28,9 @@ pub(super) trait Fence: Send + Sync {
     fn check_unchanged(&self, connection: &mut dyn Connection) -> SqlResult<()>;
 }
 
+/// The answers to the queries of one planning, which writes nothing and asks much twice.
+pub(super) type Answers = Arc<Mutex<HashMap<String, Rows>>>;
+
 pub(super) struct Session<'a> {
     pub env: &'a Env<'a>,
     pub engine: &'static dyn Engine,
@@ -35,6 +39,9 @@ pub(super) struct Session<'a> {
     pub holder: String,
     /// One for each table that this session may write.
     pub fences: Vec<Arc<dyn Fence>>,
+    /// While it is set, a query is sent only once.
+    pub answers: Option<Answers>,
+    pub has_run_hooks: bool,
     header: Option<String>,
     in_transaction: bool,
     ignores_interrupt: bool,
@@ -49,19 +56,20 @@ impl<'a> Session<'a> {
             connection,
             holder: String::new(),
             fences: Vec::new(),
+            answers: None,
+            has_run_hooks: false,
             header: None,
             in_transaction: false,
             ignores_interrupt: false,
         })
     }
 
-    /// One more session of the same run, which keeps `table` locked for as long as it lasts.
-    pub fn fork(&self, table: &Relation, fence: Arc<dyn Fence>) -> RunResult<Self> {
+    /// One more session of the same command.
+    pub fn another(&self) -> RunResult<Self> {
         let mut session =
             Session::open(self.env).map_err(|error| RunError::new(error, Some(Fault::Lost)))?;
         session.tag(&self.holder);
-        session.engine.share_lock(&mut session, table)?;
-        session.fences = vec![fence];
+        session.answers = self.answers.clone();
         Ok(session)
     }
 
@@ -80,6 +88,20 @@ impl<'a> Session<'a> {
 
     pub fn describe(&mut self, query: &str) -> SqlResult<Vec<Column>> {
         self.engine.describe(self, query)
+    }
+
+    /// A query whose answer is never remembered, as it is large or must be fresh.
+    pub fn query_anew(&mut self, sql: &str) -> SqlResult<Rows> {
+        self.meter(sql)?;
+        self.send(|connection, _| connection.query(sql))
+    }
+
+    /// Counts what `statement` would read against `--max-bytes`, and fails if that passes it.
+    pub fn meter(&mut self, statement: &str) -> SqlResult<()> {
+        match self.env.scan_limit.get().filter(|_| !self.ignores_interrupt) {
+            Some(limit) => limit.spend(self, statement),
+            None => Ok(()),
+        }
     }
 
     /// The one value of a query, unless it is NULL.
@@ -295,6 +317,7 @@ pub(super) fn read_count(text: Option<&str>) -> Result<u64> {
 
 impl Connection for Session<'_> {
     fn execute(&mut self, sql: &str) -> SqlResult<Option<u64>> {
+        self.meter(sql)?;
         self.send(|connection, fences| {
             check_claims(connection, fences)?;
             connection.execute(sql)
@@ -302,7 +325,16 @@ impl Connection for Session<'_> {
     }
 
     fn query(&mut self, sql: &str) -> SqlResult<Rows> {
-        self.send(|connection, _| connection.query(sql))
+        // A model's `sql_header` may change what a query means.
+        let Some(answers) = self.answers.clone().filter(|_| !self.has_header()) else {
+            return self.query_anew(sql);
+        };
+        if let Some(rows) = lock(&answers).get(sql) {
+            return Ok(rows.clone());
+        }
+        let rows = self.query_anew(sql)?;
+        lock(&answers).insert(sql.to_owned(), rows.clone());
+        Ok(rows)
     }
 
     fn canceller(&self) -> Canceller {

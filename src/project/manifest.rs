@@ -1,5 +1,6 @@
 //! dbt's `manifest.json`. Keys come and go between versions, so every field has a default.
 
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -10,6 +11,7 @@ use serde_json::value::RawValue;
 use super::node::{DependsOn, Node, nodes_with_json};
 use super::standby::Standby;
 use crate::error::{Error, Result, nearest};
+use crate::graph::reachable;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -53,6 +55,24 @@ pub struct Macro {
 }
 
 impl Manifest {
+    /// The ids of all that is built from the nodes `ids`, directly or not.
+    pub fn descendants<'m>(&'m self, ids: impl IntoIterator<Item = &'m str>) -> BTreeSet<&'m str> {
+        let mut children = HashMap::<&str, Vec<&str>>::new();
+        for node in self.nodes.values() {
+            for parent in &node.depends_on.nodes {
+                children.entry(parent).or_default().push(&node.unique_id);
+            }
+        }
+        reachable(ids, |id| children.get(id).into_iter().flatten().copied())
+    }
+
+    /// The ids of all that the nodes `ids` are built from, directly or not.
+    pub fn ancestors<'m>(&'m self, ids: impl IntoIterator<Item = &'m str>) -> BTreeSet<&'m str> {
+        let parents =
+            |id| self.nodes.get(id).into_iter().flat_map(|node: &Node| &node.depends_on.nodes);
+        reachable(ids, |id: &str| parents(id).map(String::as_str))
+    }
+
     pub fn load(path: &Path) -> Result<Self> {
         serde_json::from_str(&super::read_text(path)?).map_err(|cause| {
             Error::failed(format!("{} is not a dbt manifest", path.display()))

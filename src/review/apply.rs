@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::plan::{Action, Change, Plan, Reason, Status, relation_key, relations_in_use};
 use crate::error::{Error, Result, nearest};
+use crate::graph::reachable;
 use crate::project::{Project, RunResults, Vars};
 use crate::sql::Relation;
 use crate::warehouse::{RelationKind, Warehouse};
@@ -202,17 +203,12 @@ fn build_views(
     Ok(())
 }
 
-fn downstream<'p>(plan: &'p Plan, from: impl Iterator<Item = &'p str>) -> BTreeSet<String> {
+fn downstream<'p>(plan: &'p Plan, from: impl Iterator<Item = &'p str>) -> BTreeSet<&'p str> {
     let mut children: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for change in &plan.changes {
         change.parents.iter().for_each(|id| children.entry(id).or_default().push(&change.id));
     }
-    let (mut found, mut waiting) = (BTreeSet::new(), from.collect::<Vec<_>>());
-    while let Some(id) = waiting.pop() {
-        let children = children.get(id).into_iter().flatten();
-        waiting.extend(children.filter(|child| found.insert(child.to_string())));
-    }
-    found
+    reachable(from, |id| children.get(id).into_iter().flatten().copied())
 }
 
 /// On Postgres, dbt replaces a view with `drop … cascade`.

@@ -138,7 +138,7 @@ impl From<Span> for TimeRange {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct TimeColumn {
     pub name: String,
     pub kind: TimeType,

@@ -115,6 +115,7 @@ fn step(step: &Step, outline: &Outline) -> String {
                 if outline.engine == "dbt" { "Run" } else { "Fill" }
             )
         }
+        Step::FollowMoves => "Fill again the days that rows have moved between".into(),
         Step::Probe => "Compare the chunks with one query over all history".into(),
         Step::CatchUp { column, .. } => {
             format!("Read the rows with the newest {column} again, if the input has moved")

@@ -25,6 +25,14 @@ pub enum Commit {
     Separately,
 }
 
+/// A transaction that lasts for one script, in which a chunk and its ledger row commit together.
+pub struct ChunkScript {
+    /// The script for a chunk's insert and the ledger's. Its count of rows is the chunk's.
+    pub of: fn(&str, &str) -> String,
+    /// SQL for that count as text, for use in the ledger's insert.
+    pub row_count: &'static str,
+}
+
 /// How new tables take the place of the live ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Swap {
@@ -250,6 +258,16 @@ pub trait Engine: Dialect {
         Ok(None)
     }
 
+    /// Text that changes with each write to `table`, and costs no scan. None if there is none.
+    fn version(&self, _: &mut dyn Connection, _table: &Relation) -> SqlResult<Option<String>> {
+        Ok(None)
+    }
+
+    /// Whether a query's price is the bytes of the columns that it reads.
+    fn bills_for_bytes(&self) -> bool {
+        false
+    }
+
     /// Whether `bytes_read` answers.
     fn tells_bytes_read(&self) -> bool {
         false
@@ -310,6 +328,21 @@ pub trait Engine: Dialect {
     /// Opens a transaction whose loss in a crash of the server would only mean doing it again.
     fn begin_chunk(&self) -> &'static str {
         "begin"
+    }
+
+    /// For an engine whose transactions cannot span statements.
+    fn chunk_script(&self) -> Option<ChunkScript> {
+        None
+    }
+
+    /// Where an `insert` keeps its query to one core and a table's creation does not: statements,
+    /// for a chunk's transaction, that put the rows of `query` in a table, and a query for them.
+    fn gather_in_parallel(
+        &self,
+        _: &mut dyn Connection,
+        _query: &str,
+    ) -> SqlResult<Option<(String, String)>> {
+        Ok(None)
     }
 
     // Swapping.

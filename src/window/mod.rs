@@ -128,7 +128,7 @@ pub fn listed(windows: &[Window]) -> String {
 }
 
 /// The zone whose midnights cut the days.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Zone {
     name: String,
     rules: TimeZone,

@@ -29,6 +29,10 @@ pub struct LiveTable {
     pub time: Option<TimeColumn>,
     pub counts: DayCounts,
     pub watched: Watched,
+    /// Its rows were counted, and `watched` is empty.
+    pub lacks_checksums: bool,
+    /// The engine's own sign of writes to it, from just before it was read.
+    pub version: Option<String>,
 }
 
 impl LiveTable {
@@ -58,6 +62,22 @@ impl LiveTable {
         Ok(LiveTable { columns, time: own, ..LiveTable::default() })
     }
 
+    /// Its columns, and its rows by day.
+    pub fn count(
+        session: &mut Session,
+        table: &Relation,
+        time: Option<&TimeColumn>,
+    ) -> RunResult<Self> {
+        let live = LiveTable::describe(session, table, time)?;
+        let counts = DayCounts::take(session, table, live.time.as_ref())?;
+        Ok(LiveTable { counts, lacks_checksums: true, ..live })
+    }
+
+    /// Whether the engine vouches that `table` has not been written to since this look at it.
+    pub fn still_holds(&self, session: &mut Session, table: &Relation) -> RunResult<bool> {
+        Ok(self.version.is_some() && session.engine.version(session, table)? == self.version)
+    }
+
     /// Its columns, and in one scan its rows and checksums by day.
     pub fn look(
         session: &mut Session,
@@ -74,7 +94,8 @@ impl LiveTable {
         time: Option<&TimeColumn>,
         times: TimeRange,
     ) -> RunResult<Self> {
-        let mut live = LiveTable::describe(session, table, time)?;
+        let version = session.engine.version(session, table)?;
+        let mut live = LiveTable { version, ..LiveTable::describe(session, table, time)? };
         let rows = format!(
             "{} where {}",
             session.name(table),
@@ -103,11 +124,16 @@ impl LiveTable {
 
     /// What must be recorded to bring `before` up to date: the days that were written since.
     pub fn written_since(&self, before: &Watched) -> Watched {
-        let changed = self.watched.iter().filter(|(day, now)| before.get(*day) != Some(now));
-        let emptied = before.keys().filter(|day| !self.watched.contains_key(*day));
-        let changed = changed.map(|(day, now)| (day.clone(), now.clone()));
-        changed.chain(emptied.map(|day| (day.clone(), String::new()))).collect()
+        changes(before, &self.watched)
     }
+}
+
+/// What brings `before` up to `now`. A day that is gone has an empty value.
+pub fn changes(before: &Watched, now: &Watched) -> Watched {
+    let changed = now.iter().filter(|(day, now)| before.get(*day) != Some(now));
+    let emptied = before.keys().filter(|day| !now.contains_key(*day));
+    let changed = changed.map(|(day, now)| (day.clone(), now.clone()));
+    changed.chain(emptied.map(|day| (day.clone(), String::new()))).collect()
 }
 
 struct DayRow {
@@ -125,7 +151,7 @@ fn by_day(
     let (day, grouping) =
         time.map_or(("''".into(), ""), |time| (session.engine.day(time), " group by 1"));
     let rows =
-        session.query(&format!("select {day}, count(*), {checksum} from {from}{grouping}"))?;
+        session.query_anew(&format!("select {day}, count(*), {checksum} from {from}{grouping}"))?;
     let row = |row: Vec<String>| {
         Ok(DayRow {
             day: row[0].parse().ok(),

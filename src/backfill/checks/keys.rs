@@ -1,7 +1,7 @@
 //! Checks for what the analysis cannot settle: rows that cutting or keeping may have doubled or lost.
 
 use crate::backfill::conditions::shares_key;
-use crate::backfill::error::RunResult;
+use crate::backfill::error::{RunError, RunResult};
 use crate::backfill::session::Session;
 use crate::error::Error;
 use crate::sql::subquery;
@@ -43,6 +43,26 @@ pub fn require_slices_to_fit(
     Err(Error::refused(format!("the model can give other rows each time, and {problem}"))
         .hint("break the ties in its order by, and run this again with --restart")
         .into())
+}
+
+/// The shadow may repeat only as many keys as one query does.
+pub fn require_no_doubled_keys(
+    session: &mut Session,
+    shadow: &str,
+    one_shot: &str,
+    key: &[String],
+) -> RunResult<()> {
+    let mut count = |from: &str| match repeated(session, from, key) {
+        Err(failure) if failure.is(Fault::TooBig) => Ok(None),
+        count => count.map(Some),
+    };
+    let Some(doubled @ 1..) = count(shadow)? else { return Ok(()) };
+    match count(&format!("{} as one_shot", subquery(one_shot)))? {
+        Some(right) if right < doubled => Err(RunError::start_over(format!(
+            "{doubled} values of the unique_key are in the shadow twice, as the input has changed between chunks"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// A row whose time has moved out of the range is in neither the new rows nor those that stay.

@@ -6,4 +6,4 @@ pub(super) mod dbt_tests;
 pub(super) mod keys;
 pub(super) mod sample;
 
-pub(super) use self::day_counts::{DayCounts, LiveTable, digest};
+pub(super) use self::day_counts::{DayCounts, LiveTable, changes, digest};

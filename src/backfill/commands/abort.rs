@@ -67,13 +67,9 @@ impl<'a> Undoing<'a> {
 /// The leader of an unfinished group that `node` is in, though its own turn has not come.
 fn leader_of(session: &mut Session, schemas: &mut Schemas, node: &Node) -> Option<Table> {
     let manifest = &session.env.project.manifest;
-    let (mut waiting, mut seen, mut places) = (vec![node], BTreeSet::new(), BTreeSet::new());
-    while let Some(node) = waiting.pop() {
-        places.insert(node.relation().sibling(""));
-        let parents =
-            node.depends_on.nodes.iter().filter(|id| id.starts_with("model.") && seen.insert(*id));
-        waiting.extend(parents.filter_map(|id| manifest.get(id)));
-    }
+    let ancestors = manifest.ancestors([node.unique_id.as_str()]).into_iter();
+    let models = ancestors.filter(|id| id.starts_with("model.")).filter_map(|id| manifest.get(id));
+    let places: BTreeSet<_> = models.chain([node]).map(|it| it.relation().sibling("")).collect();
     let leads = |other: &Table| {
         let group = other.history.unfinished().and_then(|run| run.spec.group.as_ref());
         group.is_some_and(|group| group.members.contains(&node.relation()))

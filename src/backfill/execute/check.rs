@@ -40,6 +40,7 @@ impl Check<'_> {
         Change { model: &model.node.name, live, run, before: &before, after: &after, unknown_vars }
             .require_little_shrink(max_shrink)?;
         self.require_slices_to_fit(session, run.shadow.rows)?;
+        self.require_no_doubled_keys(session)?;
         if !run.builds_all_rows() && (run.replaces_rows() || work.kept_rows(run) > 0) {
             self.require_no_moved_rows(session)?;
             self.require_no_skipped_rows(session)?;
@@ -103,6 +104,25 @@ impl Check<'_> {
             (&own, rows),
             &self.chunks.limited(&query.sql, &run.times()),
             key.as_deref(),
+        )
+    }
+
+    /// Slices and buckets read their input at different moments, and no days or mark show what moved.
+    fn require_no_doubled_keys(&self, session: &mut Session) -> RunResult<()> {
+        let ChunkSql { run, query, model, cutter, .. } = *self.chunks;
+        let is_exposed = matches!(cutter, Cutter::Slice | Cutter::Key(_))
+            && self.work.mark_column().is_none()
+            && run.shadow.chunks > 1
+            && !run.shadow.hooks_began;
+        let Some(key) = key_columns(model.node, &self.columns.stored).filter(|_| is_exposed) else {
+            return Ok(());
+        };
+        let own = format!("{} as own", self.own_rows(session));
+        keys::require_no_doubled_keys(
+            session,
+            &own,
+            &self.chunks.limited(&query.sql, &run.times()),
+            &key,
         )
     }
 

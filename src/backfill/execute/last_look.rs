@@ -2,11 +2,11 @@
 
 use super::carry_over::CarryOver;
 use super::journal::Journal;
+use super::runner::Prepared;
 use crate::backfill::checks::LiveTable;
 use crate::backfill::error::{RunError, RunResult};
 use crate::backfill::ledger::{Run, Side};
 use crate::backfill::lock::TableLock;
-use crate::backfill::model::Columns;
 use crate::backfill::plan::{Work, days_to_redo};
 use crate::backfill::session::Session;
 use crate::sql::time::TimeRange;
@@ -17,8 +17,11 @@ pub fn last_look(
     journal: &mut Journal,
     (lock, run): (&TableLock, &mut Run),
     work: &Work,
-    columns: &Columns,
+    Prepared { columns, live: before, .. }: &Prepared,
 ) -> RunResult<LiveTable> {
+    if before.still_holds(session, lock.live())? {
+        return Ok(before.clone());
+    }
     let times = match run.times()[..] {
         // Checksums are of whole days.
         [only] if run.replaces_rows() => only.whole_days(),

@@ -6,14 +6,15 @@ use super::carry_over::CarryOver;
 use super::catch_up::{CatchUp, mark_at_start};
 use super::check::Check;
 use super::journal::Journal;
+use super::moves::Moves;
 use super::workers::Fill;
 use super::write_chunk::{Chunk, ChunkWriter};
 use super::{discard, recover, shadow};
-use crate::backfill::checks::DayCounts;
 use crate::backfill::checks::sample::Comparison;
+use crate::backfill::checks::{DayCounts, LiveTable};
 use crate::backfill::conditions::{beside, names, within_any};
 use crate::backfill::error::{RunError, RunResult};
-use crate::backfill::ledger::{Event, Kind, Part, Run, Side, Spec};
+use crate::backfill::ledger::{Event, Kind, Part, Run, Side, Spec, in_batches};
 use crate::backfill::lock::TableLock;
 use crate::backfill::model::{ChunkSql, Columns, PinnedClock, Proof, Shape, Strategy};
 use crate::backfill::plan::{Chunking, Plan, Queue, Step, Work, redo_events};
@@ -21,7 +22,7 @@ use crate::backfill::session::Session;
 use crate::error::Kind as ErrorKind;
 use crate::sql::subquery;
 use crate::warehouse::{Connection, Engine, Swap, TableConfig, find};
-use crate::window::{Moment, Span, Unit};
+use crate::window::Unit;
 
 pub struct Runner<'r, 'a> {
     session: &'r mut Session<'a>,
@@ -31,6 +32,8 @@ pub struct Runner<'r, 'a> {
     clock: PinnedClock,
     /// How long this command has spent on the chunks, and how many rows they had.
     speed: (f64, u64),
+    /// Set if the plan has the step `FollowMoves`.
+    moves: Option<Moves<'r>>,
 }
 
 /// A shadow that has passed its checks.
@@ -38,6 +41,8 @@ pub struct Prepared {
     pub columns: Columns,
     /// What the live table will hold.
     pub after: DayCounts,
+    /// The live table before any input was read.
+    pub live: LiveTable,
 }
 
 pub fn chunk_sql<'c>(
@@ -79,21 +84,27 @@ impl<'r, 'a> Runner<'r, 'a> {
         let shape =
             Shape::of(session, (&work.model, &work.query), &work.choice, work.time.as_ref(), &run)?;
         let clock = PinnedClock::of(session, &run.clock, &work.query.sql)?;
-        let mut runner = Runner { session, lock, work, shape, clock, speed: (0.0, 0) };
-        let mut after = DayCounts::default();
+        let lock = &*lock;
+        let moves = plan.steps.contains(&Step::FollowMoves).then(|| Moves::new(lock, work));
+        let mut runner = Runner { session, lock, work, shape, clock, speed: (0.0, 0), moves };
+        let (mut after, mut live) = (DayCounts::default(), work.live.clone());
+        // Days that are filled again are cut as the others were.
+        let mut how = (plan.chunking, 1);
         for step in &plan.steps {
             runner.session.env.interrupt.check()?;
             match step {
                 Step::Recover => runner.recover()?,
-                Step::Redo { windows, until } => runner.redo(windows, *until)?,
-                Step::Watch { events } => runner.lock.ledger.note(runner.session, events)?,
+                Step::Redo { windows, until } => runner.redo(&redo_events(windows, *until))?,
+                Step::Watch { events } => runner.watch(events, &mut live)?,
                 Step::Keep { side, .. } => runner.keep(*side)?,
                 Step::Fill { windows, buckets, chunking, threads } => {
                     let buckets = buckets.iter().map(|buckets| Part::Key { buckets: *buckets });
                     let parts: Vec<Part> =
                         windows.iter().copied().map(Part::Time).chain(buckets).collect();
-                    runner.fill(&parts, *chunking, *threads)?;
+                    how = (*chunking, *threads);
+                    runner.fill(&parts, how)?;
                 }
+                Step::FollowMoves => runner.follow_moves(how)?,
                 Step::Probe => runner.probe()?,
                 Step::CatchUp { column, .. } => runner.catch_up(column)?,
                 Step::Hooks { statements } => runner.hooks(statements)?,
@@ -106,7 +117,7 @@ impl<'r, 'a> Runner<'r, 'a> {
                 | Step::FinishSwap => break,
             }
         }
-        Ok(Prepared { columns: runner.shape.columns, after })
+        Ok(Prepared { columns: runner.shape.columns, after, live })
     }
 
     fn recover(&mut self) -> RunResult<()> {
@@ -170,12 +181,38 @@ impl<'r, 'a> Runner<'r, 'a> {
             })
     }
 
-    fn redo(&mut self, windows: &[Span], until: Option<Moment>) -> RunResult<()> {
-        let (events, mut run) = (redo_events(windows, until), self.lock.run()?);
+    fn watch(&mut self, events: &[Event], live: &mut LiveTable) -> RunResult<()> {
+        let mut events = events.to_vec();
+        if live.lacks_checksums {
+            let (table, time) = (self.lock.live(), self.work.time.as_ref());
+            let now = LiveTable::look(self.session, table, time)?;
+            if now.counts != live.counts {
+                return Err(RunError::replan(format!(
+                    "{table} has been written to since the plan"
+                )));
+            }
+            events.extend(in_batches(&now.watched).map(|days| Event::Watched { days }));
+            *live = now;
+        }
+        Ok(self.lock.ledger.note(self.session, &events)?)
+    }
+
+    fn follow_moves(&mut self, how: (Chunking, usize)) -> RunResult<()> {
+        for pass in 0.. {
+            let Some(moves) = &self.moves else { break };
+            let Some(events) = moves.to_redo(self.session, pass)? else { break };
+            self.redo(&events)?;
+            self.fill(&self.lock.run()?.left(), how)?;
+        }
+        Ok(())
+    }
+
+    fn redo(&mut self, events: &[Event]) -> RunResult<()> {
+        let mut run = self.lock.run()?;
         events.iter().for_each(|event| run.apply(event));
         let chunks = chunk_sql(self.session.engine, self.work, &run, &self.clock);
         let (shadow, time) = (&self.work.model.shadow, self.shape.columns.time.as_ref());
-        shadow::amend(self.session, self.lock, &events, |session| {
+        shadow::amend(self.session, self.lock, events, |session| {
             let reopened =
                 run.left().into_iter().filter_map(|part| chunks.rows_of(part, time)).collect();
             if recover::sweep(session, shadow, reopened)? {
@@ -194,8 +231,8 @@ impl<'r, 'a> Runner<'r, 'a> {
         })
     }
 
-    fn fill(&mut self, left: &[Part], chunking: Chunking, threads: usize) -> RunResult<()> {
-        let Runner { session, lock, work, shape, clock, .. } = self;
+    fn fill(&mut self, left: &[Part], (chunking, threads): (Chunking, usize)) -> RunResult<()> {
+        let Runner { session, lock, work, shape, clock, moves, .. } = self;
         let (run, started, env) = (lock.run()?, Instant::now(), session.env);
         let (chunks, writer) = (
             chunk_sql(session.engine, work, &run, clock),
@@ -221,7 +258,6 @@ impl<'r, 'a> Runner<'r, 'a> {
                 shape.given(select.is_first_run),
                 select.must_lie_in,
             );
-            work.max_bytes.iter().try_for_each(|limit| limit.spend(session, &sql))?;
             Ok(Chunk {
                 part,
                 select: sql,
@@ -230,7 +266,8 @@ impl<'r, 'a> Runner<'r, 'a> {
         };
         let write = |session: &mut Session, part: Part| {
             let chunk = chunk_of(session, part)?;
-            match writer.write(session, &chunk, &same_day) {
+            let counts_days = work.model.counts_days_from_today();
+            match writer.write(session, &chunk, counts_days.then_some(&same_day)) {
                 // Day offsets that straddled midnight meant other days.
                 Err(failure) if failure.error.kind == ErrorKind::Refused => {
                     same_day(session).and(Err(failure))
@@ -254,6 +291,9 @@ impl<'r, 'a> Runner<'r, 'a> {
             writer.append_several(session, parts, &chunk_of)
         };
         let one = |session: &mut &mut Session<'a>, part: Part| {
+            if let Some(moves) = moves.as_ref().filter(|_| left != [part]) {
+                moves.count_first(session)?;
+            }
             // Only a transaction is sure to leave nothing of a query that is cancelled.
             match chunking.starts_whole()
                 && session.commits_with_ledger()
@@ -305,6 +345,7 @@ impl<'r, 'a> Runner<'r, 'a> {
             return Ok(());
         }
         shadow::amend(self.session, self.lock, &[Event::RunningHooks], |session| {
+            session.has_run_hooks = true;
             for statement in statements {
                 session.execute(statement).map_err(|error| {
                     RunError::from(error)
@@ -316,7 +357,7 @@ impl<'r, 'a> Runner<'r, 'a> {
     }
 
     fn check(&mut self, max_shrink: u8) -> RunResult<DayCounts> {
-        let Runner { session, lock, work, shape, clock, speed: (seconds, rows) } = self;
+        let Runner { session, lock, work, shape, clock, speed: (seconds, rows), .. } = self;
         work.require_same_day(session.env)?;
         let run = lock.run()?;
         let chunks = chunk_sql(session.engine, work, &run, clock);
@@ -346,6 +387,7 @@ fn writer<'w>(
         stage: lock.live().sibling(&run.spec.stage),
         columns,
         strategy,
+        was_slow: false.into(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! The statements that put one chunk into a shadow, so that it counts exactly once.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::backfill::conditions::names;
@@ -16,7 +17,12 @@ pub struct ChunkWriter<'w> {
     pub stage: Relation,
     pub columns: &'w Columns,
     pub strategy: &'w Strategy,
+    /// The last chunk spent its time on computing its rows, and not on writing them.
+    pub was_slow: AtomicBool,
 }
+
+/// Writing a row twice takes about a microsecond, so beside this it does not count.
+const SLOW_ROW: Duration = Duration::from_micros(10);
 
 pub struct Chunk {
     pub part: Part,
@@ -27,7 +33,7 @@ pub struct Chunk {
 }
 
 /// Asked once a chunk's rows are computed. If it fails, they do not count.
-type StillValid<'v> = &'v dyn Fn(&mut Session) -> RunResult<()>;
+type StillValid<'v> = Option<&'v dyn Fn(&mut Session) -> RunResult<()>>;
 
 impl ChunkWriter<'_> {
     /// Returns how many rows the chunk had.
@@ -37,6 +43,12 @@ impl ChunkWriter<'_> {
         chunk: &Chunk,
         still_valid: StillValid,
     ) -> RunResult<u64> {
+        let is_plain = *self.strategy == Strategy::Append && still_valid.is_none();
+        if let Some(script) = session.engine.chunk_script().filter(|_| is_plain) {
+            let insert = self.insert(session, &chunk.select);
+            let rows = self.ledger.record_with(session, &script, (&insert, chunk.part));
+            return rows.map_err(|error| self.columns.explain(error, &chunk.part.to_string()));
+        }
         let is_atomic = session.commits_with_ledger();
         let (record, sent) =
             session.transaction_if(is_atomic, session.engine.begin_chunk(), |session| {
@@ -66,7 +78,7 @@ impl ChunkWriter<'_> {
                 let (began, mut events, mut written) = (Instant::now(), Vec::new(), Vec::new());
                 for part in parts {
                     let (started, chunk) = (Instant::now(), chunk_of(session, *part)?);
-                    let record = self.append(session, &chunk, &|_| Ok(()))?;
+                    let record = self.append(session, &chunk, None)?;
                     events.push(Event::Chunk(record));
                     written.push((record.rows, started.elapsed()));
                     if began.elapsed() >= session.env.pace.shared_commit {
@@ -89,15 +101,27 @@ impl ChunkWriter<'_> {
         if chunk.rows_of.is_none() && !session.commits_with_ledger() {
             self.ledger.record(session, &[Event::Writing { part, before }])?;
         }
-        let written = session.execute(&self.insert(session, &chunk.select));
+        let (statement, started) = (self.quickest_insert(session, &chunk.select)?, Instant::now());
+        let (written, took) = (session.execute(&statement), started.elapsed());
         let written = written.map_err(|error| self.columns.explain(error, &part.to_string()))?;
-        still_valid(session)?;
+        still_valid.map_or(Ok(()), |check| check(session))?;
         let rows = match (written, &chunk.rows_of) {
             (Some(rows), _) => rows,
             (None, Some(condition)) => session.count(&self.shadow, condition)?,
             (None, None) => session.count(&self.shadow, "true")?.saturating_sub(before),
         };
+        let least = session.env.pace.slow_chunk.max(SLOW_ROW.mul_f64(rows as f64));
+        self.was_slow.store(took > least, Ordering::Relaxed);
         Ok(ChunkRecord { part, rows, replaced: 0 })
+    }
+
+    fn quickest_insert(&self, session: &mut Session, select: &str) -> RunResult<String> {
+        if self.was_slow.load(Ordering::Relaxed)
+            && let Some((gather, rows)) = session.engine.gather_in_parallel(session, select)?
+        {
+            return Ok(format!("{gather};\n{}", self.insert(session, &rows)));
+        }
+        Ok(self.insert(session, select))
     }
 
     fn merge(
@@ -124,7 +148,7 @@ impl ChunkWriter<'_> {
         };
         let record =
             ChunkRecord { part, rows, replaced: session.count_from(&matches).map_err(for_good)? };
-        still_valid(session)?;
+        still_valid.map_or(Ok(()), |check| check(session))?;
         if is_atomic {
             self.apply_stage(session, merge, record, None)?;
             session.drop_table(&self.stage)?;

@@ -235,6 +235,14 @@ pub struct ChunkRecord {
     pub replaced: u64,
 }
 
+/// Splits `days` over several events, as a statement's length is limited.
+pub fn in_batches(days: &Watched) -> impl Iterator<Item = Watched> {
+    const DAYS_IN_AN_EVENT: usize = 1000;
+    let mut days = days.clone().into_iter();
+    std::iter::from_fn(move || Some(days.by_ref().take(DAYS_IN_AN_EVENT).collect::<Watched>()))
+        .take_while(|batch| !batch.is_empty())
+}
+
 /// A table that holds what a publish took out of the live one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OldTable {
@@ -281,6 +289,10 @@ pub enum Event {
     },
     /// The live table before any input was read for these days. An empty checksum means no rows.
     Watched {
+        days: Watched,
+    },
+    /// How many rows the inputs had, by `INPUT DAY`, before the chunks of those days read them.
+    CountedInputs {
         days: Watched,
     },
     /// The shadow is built on these states of its parents' shadows.

@@ -7,7 +7,7 @@ mod table;
 
 pub(super) use self::event::{
     BUCKETS, Buckets, ChunkRecord, Days, Digest, Event, Extent, Group, Job, OldTable, Revision,
-    Spec, ViewRecord, Watched,
+    Spec, ViewRecord, Watched, in_batches,
 };
 pub use self::event::{Kind, Method, Part, Side};
 pub use self::state::Phase;

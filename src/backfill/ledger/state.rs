@@ -83,6 +83,7 @@ pub struct ShadowState {
     pub hooks_began: bool,
     pub hooks_ran: bool,
     pub watched: Option<Watched>,
+    pub input_rows: Option<Watched>,
     pub parents: BTreeMap<String, Revision>,
     /// Each change to finished rows, for children to follow. None may be anywhere.
     pub changes: Vec<Option<Span>>,
@@ -335,11 +336,8 @@ impl ShadowState {
     fn apply(&mut self, event: &Event) {
         match event {
             Event::Marked { mark } => (self.mark, self.is_catching_up) = (mark.clone(), false),
-            Event::Watched { days } => {
-                let watched = self.watched.get_or_insert_default();
-                watched.extend(days.clone());
-                watched.retain(|_, checksum| !checksum.is_empty());
-            }
+            Event::Watched { days } => update(&mut self.watched, days),
+            Event::CountedInputs { days } => update(&mut self.input_rows, days),
             Event::Follows { parents } => self.parents = parents.clone(),
             Event::Reopened { spans } => spans.iter().for_each(|span| self.reopen(*span)),
             Event::Staged(record) => (self.staged, self.writing) = (Some(*record), None),
@@ -370,6 +368,12 @@ impl ShadowState {
             _ => {}
         }
     }
+}
+
+fn update(known: &mut Option<Watched>, days: &Watched) {
+    let known = known.get_or_insert_default();
+    known.extend(days.clone());
+    known.retain(|_, value| !value.is_empty());
 }
 
 /// A lease that has not been given back.

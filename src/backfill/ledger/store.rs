@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use super::event::Event;
+use super::event::{ChunkRecord, Event, Part};
 use super::state::{Entry, History, Run};
 use crate::backfill::error::{RunError, RunResult};
 use crate::backfill::session::{Fence, Session};
 use crate::error::Error;
 use crate::sql::Relation;
 use crate::sync::lock;
-use crate::warehouse::{Connection, Dialect, Engine, Fault, SqlError, SqlResult};
+use crate::warehouse::{ChunkScript, Connection, Dialect, Engine, Fault, SqlError, SqlResult};
 
 const FORMAT: i64 = 2;
 /// Trino and Athena limit a statement's length.
@@ -36,7 +36,7 @@ pub(super) fn read(
     let rows = session.query(&format!(
         "select distinct table_name, seq, run, format, {now} - {time}, detail from ( \
          select *, max(run) over (partition by table_name) as latest from {name} where {filter}) as entries \
-         where run = latest or event not in ('chunk', 'staged', 'writing', 'watched', 'alive') order by 1, 2, 6",
+         where run = latest or event not in ('chunk', 'staged', 'writing', 'watched', 'counted_inputs', 'alive') order by 1, 2, 6",
         now = engine.epoch_now(),
         time = engine.quote("time"),
         name = engine.relation_sql(&ledger),
@@ -182,10 +182,19 @@ impl Ledger {
         events.iter().map(entry).collect()
     }
 
-    fn row(&self, Entry { run, seq, event, .. }: &Entry) -> String {
+    fn row(&self, entry: &Entry) -> String {
+        self.row_with(entry, |detail| self.engine.literal(detail))
+    }
+
+    /// `spell` gives the SQL for the event's JSON.
+    fn row_with(
+        &self,
+        Entry { run, seq, event, .. }: &Entry,
+        spell: impl Fn(&str) -> String,
+    ) -> String {
         let detail = serde_json::to_value(event).unwrap_or_default();
         let event = self.engine.literal(detail["event"].as_str().unwrap_or_default());
-        let detail = self.engine.literal(&detail.to_string());
+        let detail = spell(&detail.to_string());
         format!("{FORMAT}, {}, {run}, {seq}, {event}, {detail}", self.name)
     }
 
@@ -223,6 +232,32 @@ impl Ledger {
         let rows: Vec<String> = entries.iter().map(|entry| self.row(entry)).collect();
         self.insert(session, rows.iter())?;
         Ok(Sent(entries))
+    }
+
+    /// Commits `insert`, which writes the chunk `part`, with its ledger row in one script. Returns its rows.
+    pub fn record_with(
+        &self,
+        session: &mut Session,
+        script: &ChunkScript,
+        (insert, part): (&str, Part),
+    ) -> SqlResult<u64> {
+        const UNKNOWN: u64 = u64::MAX;
+        self.flush(session)?;
+        let chunk = |rows| Event::Chunk(ChunkRecord { part, rows, replaced: 0 });
+        let entry = self.entries(&[chunk(UNKNOWN)]).remove(0);
+        let row = self.row_with(&entry, |detail| {
+            let parts = detail
+                .split(&UNKNOWN.to_string())
+                .map(|text| self.engine.literal(text))
+                .collect::<Vec<_>>();
+            format!("concat({})", parts.join(&format!(", {}, ", script.row_count)))
+        });
+        let record = format!("insert into {} {}", self.table, self.engine.timed_rows(&[&row]));
+        session.meter(insert)?;
+        let rows = session.execute(&(script.of)(insert, &record))?;
+        let rows = rows.ok_or_else(|| SqlError::new(Fault::Lost, "the script gave no count"))?;
+        self.committed(Sent(vec![Entry { event: chunk(rows), ..entry }]));
+        Ok(rows)
     }
 
     pub fn committed(&self, Sent(entries): Sent) {

@@ -57,7 +57,16 @@ impl TableLock {
 
     /// One more session that may write this table.
     pub fn fork<'a>(&self, session: &Session<'a>) -> RunResult<Session<'a>> {
-        session.fork(self.live(), self.ledger.clone())
+        let mut session = session.another()?;
+        self.admit(&mut session)?;
+        Ok(session)
+    }
+
+    /// Lets `session` write this table, and no other. The table stays locked for as long as it lasts.
+    pub fn admit(&self, session: &mut Session) -> RunResult<()> {
+        session.engine.share_lock(session, self.live())?;
+        session.fences = vec![self.ledger.clone()];
+        Ok(())
     }
 }
 

@@ -10,7 +10,7 @@ use super::old_tables::Place;
 use super::step::Step;
 use crate::backfill::checks::LiveTable;
 use crate::backfill::conditions::beside;
-use crate::backfill::ledger::{Event, Part, Phase, Revision, Run, Side, Watched};
+use crate::backfill::ledger::{Event, Part, Phase, Revision, Run, Side, Watched, in_batches};
 use crate::error::{Error, Result};
 use crate::sql::Relation;
 use crate::window::{Moment, Span, Window, listed};
@@ -50,6 +50,7 @@ pub struct Facts<'a> {
     pub threads: usize,
     pub is_probed: bool,
     pub mark_column: Option<String>,
+    pub follows_moves: bool,
     pub hooks: Vec<String>,
     pub hooks_can_repeat: bool,
     pub max_shrink: u8,
@@ -112,7 +113,9 @@ pub fn decide(facts: &Facts) -> Result<Decision> {
     let may_catch_up =
         !is_settled && run.builds_all_rows() && (facts.hooks_can_repeat || !shadow.hooks_began);
     let mark_column = facts.mark_column.clone().filter(|_| may_catch_up);
-    let may_need_hooks = !shadow.hooks_ran || mark_column.is_some();
+    let follows_moves = facts.follows_moves && may_catch_up;
+    let may_need_hooks = !shadow.hooks_ran || mark_column.is_some() || follows_moves;
+    steps.extend(follows_moves.then_some(Step::FollowMoves));
     steps.extend(mark_column.map(|column| Step::CatchUp { column, is_due: shadow.is_catching_up }));
     steps.extend(
         (has_hooks && may_need_hooks).then(|| Step::Hooks { statements: facts.hooks.clone() }),
@@ -202,7 +205,7 @@ pub fn days_to_redo(run: &Run, live: &LiveTable) -> Vec<Option<Date>> {
 }
 
 /// The finished stretches that hold `spans`. What lies beyond an open end is in the chunk at that end.
-fn within_range(run: &Run, spans: impl Iterator<Item = Option<Span>>, redo: Redo) -> Vec<Span> {
+pub fn within_range(run: &Run, spans: impl Iterator<Item = Option<Span>>, redo: Redo) -> Vec<Span> {
     let Some(days) = &run.spec.days else { return Vec::new() };
     let (range, unit) = (days.range, days.unit);
     let first = Span { until: unit.times(1).end_after(range.from), ..range };
@@ -225,16 +228,10 @@ fn within_range(run: &Run, spans: impl Iterator<Item = Option<Span>>, redo: Redo
 
 /// A catch-up that is due is recorded with the look that called for it, so that a crash cannot part them.
 fn watch(facts: &Facts, past_the_mark: bool) -> Option<Step> {
-    const DAYS_IN_A_ROW: usize = 1000;
     let shadow = &facts.run.shadow;
-    let written: Vec<_> =
-        facts.live.written_since(&shadow.watched.clone().unwrap_or_default()).into_iter().collect();
+    let written = facts.live.written_since(&shadow.watched.clone().unwrap_or_default());
     let mut events: Vec<Event> = past_the_mark.then_some(Event::CatchingUp).into_iter().collect();
-    events.extend(
-        written
-            .chunks(DAYS_IN_A_ROW)
-            .map(|days| Event::Watched { days: days.iter().cloned().collect() }),
-    );
+    events.extend(in_batches(&written).map(|days| Event::Watched { days }));
     if written.is_empty() && shadow.watched.is_none() {
         events.push(Event::Watched { days: Watched::new() });
     }

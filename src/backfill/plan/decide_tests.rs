@@ -107,6 +107,7 @@ fn decided(setups: &[Setup], change: fn(&mut Facts)) -> String {
         threads: 1,
         is_probed: false,
         mark_column: None,
+        follows_moves: false,
         hooks: Vec::new(),
         hooks_can_repeat: true,
         max_shrink: 50,

@@ -108,39 +108,18 @@ impl<'a> Graph<'a> {
 
     /// The tables downstream of the run that it does not rebuild, and those of its own that read one of them.
     pub fn stale(&self, manifest: &Manifest) -> Vec<String> {
-        let mut children = HashMap::<&str, Vec<&Node>>::new();
-        for node in manifest
-            .nodes
-            .values()
-            .filter(|node| ["model", "snapshot"].contains(&&*node.resource_type))
-        {
-            node.depends_on
-                .nodes
-                .iter()
-                .for_each(|parent| children.entry(parent).or_default().push(node));
-        }
         let own: HashSet<&str> =
             self.members.iter().map(|member| &*member.node.unique_id).collect();
-        let mut stale = downstream(&children, own.iter().copied().collect());
-        stale.retain(|id, node| !own.contains(id) && !is_see_through(node));
-        stale.extend(downstream(&children, stale.keys().copied().collect()));
-        let tables =
-            stale.values().filter(|node| node.resource_type == "model" && !is_see_through(node));
+        let node = |id: &&str| manifest.nodes.get(*id);
+        let mut stale = manifest.descendants(own.iter().copied());
+        stale.retain(|id| !own.contains(id) && !node(id).is_some_and(is_see_through));
+        stale.extend(manifest.descendants(stale.clone()));
+        let tables = stale
+            .iter()
+            .filter_map(node)
+            .filter(|node| node.resource_type == "model" && !is_see_through(node));
         tables.map(|node| node.label()).collect::<BTreeSet<_>>().into_iter().collect()
     }
-}
-
-fn downstream<'n>(
-    children: &HashMap<&str, Vec<&'n Node>>,
-    mut edge: Vec<&'n str>,
-) -> HashMap<&'n str, &'n Node> {
-    let mut found = HashMap::<&str, &Node>::new();
-    while let Some(id) = edge.pop() {
-        let new = children.get(id).into_iter().flatten();
-        let new = new.filter(|child| found.insert(&child.unique_id, child).is_none());
-        edge.extend(new.map(|child| child.unique_id.as_str()));
-    }
-    found
 }
 
 /// Whether reading it gives what its SQL gives, now or at its next refresh.

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::chunking::Sizing;
-use super::scan_limit::ScanLimit;
 use crate::backfill::ledger::Method;
+use crate::backfill::scan_limit::ScanLimit;
 use crate::render::Mode;
 use crate::window::{Moment, Zone};
 

@@ -46,6 +46,8 @@ pub enum Step {
     },
     /// Compares the chunks with one query.
     Probe,
+    /// Fills again the days whose input has gained or lost rows during the run, if a row may have moved.
+    FollowMoves,
     /// Reads again the rows past the high-water mark in `column`, if the input has moved during the run.
     CatchUp {
         column: String,
@@ -87,6 +89,6 @@ impl Step {
 
     /// Whether it is only bookkeeping, which a plan does not list.
     pub fn is_silent(&self) -> bool {
-        matches!(self, Step::Watch { .. })
+        matches!(self, Step::Watch { .. } | Step::FollowMoves)
     }
 }

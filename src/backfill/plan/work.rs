@@ -10,7 +10,6 @@ use crate::backfill::ledger::{Run, Side};
 use crate::backfill::model::{Choice, Cutter, Form, Hooks, Model, Query, Strategy};
 use crate::backfill::plan::decide::Redo;
 use crate::backfill::plan::extent::{Keep, Reach};
-use crate::backfill::plan::scan_limit::ScanLimit;
 use crate::sql::scan;
 use crate::sql::time::TimeColumn;
 use crate::warehouse::{Column, find};
@@ -35,7 +34,6 @@ pub struct Work<'a> {
     /// The range ends today, so it grows when midnight passes.
     pub follows_the_clock: bool,
     pub fingerprint: String,
-    pub max_bytes: Option<ScanLimit>,
 }
 
 impl Work<'_> {
@@ -82,6 +80,13 @@ impl Work<'_> {
     pub fn mark_column(&self) -> Option<&Column> {
         find(&self.query.columns, &self.query.analysis.mark.as_ref()?.column)
             .filter(|_| self.model.form == Form::Plain)
+    }
+
+    /// Whether nothing but the days of its inputs would show that a row has moved during the run.
+    pub(super) fn follows_moves(&self) -> bool {
+        self.model.form == Form::Plain
+            && self.mark_column().is_none()
+            && matches!(self.choice.cutter, Cutter::Time(_) | Cutter::TimeUnproved)
     }
 
     pub(super) fn redo(&self, run: &Run) -> Redo {

@@ -37,7 +37,7 @@ pub fn one_command(project: &Project, changes: &[Change]) -> Option<String> {
         .filter(|(_, node)| node.resource_type == "model")
         .collect();
     let stale = models.iter().filter(|(change, _)| change.backfill.is_some());
-    let inputs = ancestors(project, stale.map(|(_, node)| *node).collect());
+    let inputs = project.manifest.ancestors(stale.map(|(change, _)| change.id.as_str()));
     let is_needed =
         |change: &Change| change.backfill.is_some() || inputs.contains(change.id.as_str());
     let needed: HashSet<&str> = models
@@ -45,11 +45,10 @@ pub fn one_command(project: &Project, changes: &[Change]) -> Option<String> {
         .filter(|(change, _)| is_needed(change))
         .map(|(change, _)| change.id.as_str())
         .collect();
+    let later = project.manifest.descendants(needed.iter().copied());
     let mut firsts: Vec<&(&Change, &Node)> = models
         .iter()
-        .filter(|(change, node)| {
-            is_needed(change) && ancestors(project, vec![node]).is_disjoint(&needed)
-        })
+        .filter(|(change, _)| is_needed(change) && !later.contains(change.id.as_str()))
         .collect();
     firsts.sort_by_key(|(change, _)| &change.name);
     let words: Vec<String> =
@@ -58,13 +57,4 @@ pub fn one_command(project: &Project, changes: &[Change]) -> Option<String> {
     let from =
         if commands.any(|command| command.ends_with(NEEDS_A_START)) { NEEDS_A_START } else { "" };
     (!words.is_empty()).then(|| format!("backstitch backfill {}{from}", words.join(" ")))
-}
-
-fn ancestors<'p>(project: &'p Project, mut waiting: Vec<&'p Node>) -> HashSet<&'p str> {
-    let mut found = HashSet::new();
-    while let Some(node) = waiting.pop() {
-        let ids = node.depends_on.nodes.iter().filter(|id| found.insert(id.as_str()));
-        waiting.extend(ids.filter_map(|id| project.manifest.nodes.get(id)));
-    }
-    found
 }

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use backstitch::backfill::{Backfill, Edit, EditOptions, Options, Outside, Step};
+use backstitch::backfill::{Backfill, Edit, EditOptions, Method, Options, Outside, Step};
 use backstitch::warehouse::{Access, Interrupt, Warehouse};
 use jiff::civil::date;
 
@@ -143,6 +144,57 @@ fn l16_after_one_dbt_run_the_table_is_a_full_refresh(lab: Lab) {
     assert_rows(&lab, "late_update", all);
 }
 on_engines!(l16_after_one_dbt_run_the_table_is_a_full_refresh);
+
+fn a_row_that_moves_between_chunks_is_there_once(lab: Lab) {
+    shop::set_up(&lab);
+    let all = "select id, happened_at from $schema.events";
+    let latest = "select user_id, max(happened_at) as happened_at from $schema.events group by 1";
+    lab.write("models/copied.sql", &format!("{{{{ config(materialized='table') }}}} {all}"));
+    let config = "materialized='table', unique_key='user_id', event_time='happened_at'";
+    lab.write("models/latest.sql", &format!("{{{{ config({config}) }}}} {latest}"));
+    let (project, interrupt) = (load(&lab), Interrupt::default());
+    let to = |day: u32, rows: &str| {
+        format!(
+            "update shop.events set happened_at = timestamp '2024-01-{day:02} 01:00:00' where {rows}"
+        )
+    };
+    let arrival = "insert into shop.events values (500, timestamp '2024-01-30 02:00:00', 1, '1')";
+    let slices = Options { method: Some(Method::Slice), ..options("8d") };
+    for (name, options, extra, one_shot) in [
+        // Out of a chunk that is done, it would be there twice.
+        ("copied", options("8d"), vec![to(20, "id = 3")], all),
+        // Into one, it would be missing, and a new row hides that its day has lost it.
+        ("copied", options("8d"), vec![to(2, "id = 176"), arrival.into(), arrival.into()], all),
+        ("latest", slices, vec![to(20, "id = 3"), to(21, "id = 7"), to(22, "id < 40")], latest),
+    ] {
+        let warehouse = Warehouse::new(&project, Access::Write);
+        let env = env(&project, &warehouse, &interrupt, before_the_second_chunk(extra));
+        backfill(&env, name, options).unwrap();
+        drop(env);
+        drop(warehouse);
+        assert_rows(&lab, name, one_shot);
+    }
+}
+on_engines!(a_row_that_moves_between_chunks_is_there_once: duckdb, postgres);
+
+fn slow_chunks_are_gathered_in_parallel(lab: Lab) {
+    shop::set_up(&lab);
+    let (project, interrupt) = (load(&lab), Interrupt::default());
+    let warehouse = Warehouse::new(&project, Access::Write);
+    let gathered = Arc::new(Mutex::new(0));
+    let count = gathered.clone();
+    let tap: Tap = Arc::new(move |sql, _, send| {
+        *count.lock().unwrap() += usize::from(sql.contains("create temporary table"));
+        std::thread::sleep(Duration::from_millis(sql.contains("as chunk").into()));
+        send(sql)
+    });
+    let mut env = env(&project, &warehouse, &interrupt, tap);
+    env.pace.slow_chunk = Duration::ZERO;
+    backfill(&env, "daily", options("8d")).unwrap();
+    assert_eq!(*gathered.lock().unwrap(), 3);
+    assert_rows(&lab, "daily", DAILY);
+}
+on_engines!(slow_chunks_are_gathered_in_parallel: postgres);
 
 /// Each write that changes a table, as the step that it belongs to.
 fn step_of(sql: &str) -> Option<&'static str> {

@@ -8,7 +8,7 @@ use backstitch::backfill::{
     Backfill, Env, FillProgress, FillStart, Options, Progress, Report, Selected, Summary,
 };
 use backstitch::error::Result;
-use backstitch::project::{self, Project};
+use backstitch::project::Project;
 use backstitch::render::Mode;
 use backstitch::warehouse::{Canceller, Connection, Interrupt, Rows, SqlResult, Warehouse};
 use backstitch::window::Clock;
@@ -66,9 +66,7 @@ impl backstitch::log::Log for Silent {
 }
 
 pub fn load(lab: &Lab) -> Project {
-    let options =
-        project::Options { cwd: lab.dir.clone(), dbt: Some(lab.dbt.clone()), ..Default::default() };
-    Project::load(&options, Arc::new(Silent)).unwrap()
+    Project::load(&lab.project_options(), Arc::new(Silent)).unwrap()
 }
 
 /// Surroundings on 2024-02-01, with no waiting, in which every statement passes through `tap`.
@@ -85,7 +83,7 @@ pub fn env<'a>(
         (Duration::ZERO, Duration::ZERO, Duration::ZERO);
     (env.pace.pulse, env.pace.lock_patience) = (Duration::from_secs(3600), Duration::from_secs(30));
     // So that the statements are the same however long they take.
-    env.pace.shared_commit = Duration::ZERO;
+    (env.pace.shared_commit, env.pace.slow_chunk) = (Duration::ZERO, Duration::MAX);
     env
 }
 

@@ -108,14 +108,15 @@ fn life(cloud: &Cloud) {
 fn the_bill_is_limited(cloud: &Cloud) {
     // BigQuery's stand-in says that a query reads the whole of each table that it names.
     let each_chunk = match cloud.service {
-        Service::BigQuery => {
-            let events = cloud.get("bigquery/v2/projects/local/datasets/$schema/tables/events");
-            events["numBytes"].as_str().unwrap().parse().unwrap()
-        }
+        Service::BigQuery => bytes_of(cloud, "events"),
         _ => 1000_u64,
     };
-    let planned = 4 * each_chunk;
     let plan = run(cloud, &[&REBUILD[..], &["--dry-run", "--json"]].concat()).ok().json();
+    let live_table = match cloud.service {
+        Service::BigQuery => bytes_of(cloud, "daily"),
+        _ => 1000,
+    };
+    let planned = 4 * each_chunk + 2 * live_table;
     assert_eq!(plan["estimate"]["bytes_read"], planned);
     let limited =
         |most: u64| run(cloud, &[&REBUILD[..], &["--max-bytes", &most.to_string()]].concat());
@@ -124,9 +125,14 @@ fn the_bill_is_limited(cloud: &Cloud) {
 
     // Halving makes more chunks than were planned.
     let (reason, message) = errors(cloud.service)[1];
-    cloud.fail(CHUNK, 0, reason, message);
-    limited(planned).exits(1).says("--max-bytes is");
+    [0, 1].into_iter().for_each(|_| cloud.fail(CHUNK, 0, reason, message));
+    limited(planned + 3 * live_table).exits(1).says("is halved").says("--max-bytes is");
     run(cloud, &["abort", "daily"]).ok();
+}
+
+fn bytes_of(cloud: &Cloud, table: &str) -> u64 {
+    let found = cloud.get(&format!("bigquery/v2/projects/local/datasets/$schema/tables/{table}"));
+    found["numBytes"].as_str().unwrap().parse().unwrap()
 }
 
 fn give_belongings(cloud: &Cloud) {

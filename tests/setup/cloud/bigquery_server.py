@@ -55,10 +55,9 @@ def add_fault(fault: Json) -> Json:
 @app.post("/sql")
 def run_sql(request: Json) -> Json:
     config = JobConfigurationQuery(query=request["sql"])
-    script.in_transaction = False
     try:
         with database.cursor() as cursor:
-            _, _, result = lenient_execute(cursor, "local", uuid.uuid4().hex, config)
+            _, _, result = run_script(cursor, "local", uuid.uuid4().hex, config)
     except BigQueryError as error:
         return {"error": error.message}
     table = result and tables.name(*tables.reference(result))
@@ -100,16 +99,27 @@ def copy_as_query(copy: re.Match[str]) -> str:
     return f"{copy[1]} as select * from {copy[2]} where {field} is null or {field} is not null"
 
 
+def run_script(*arguments: Any, **options: Any) -> Any:
+    """local-bigquery leaves a table's `lastModifiedTime` as it is when its rows change."""
+    script.in_transaction, script.written = False, []
+    script.is_dry_run = options.get("dry_run", False)
+    result = lenient_execute(*arguments, **options)
+    for name in script.written:
+        if tables.exists(*name):
+            now = {"lastModifiedTime": str(int(time.time() * 1000))}
+            tables.annotate(name, Table.model_validate(now))
+    return result
+
+
 def execute(cursor: Any, project: str, job: str | None, config: Any, **options: Any) -> Any:
     sql = config.query
-    if job:
+    if job and not options.get("dry_run"):
         meet_fault(sql, lambda: runner._running[project, job].cancelled)
     for dataset in CATALOG.findall(sql):
         datasets.get(*dataset)  # Raises if it is missing.
     named = {name: existing(name) for name in set(TABLE_NAME.findall(sql))}
-    script.in_transaction = False
     config = config.replace(query=COPY.sub(copy_as_query, sql))
-    statistics, children, destination = lenient_execute(cursor, project, job, config, **options)
+    statistics, children, destination = run_script(cursor, project, job, config, **options)
     schemas = {".".join(name): table.dump()["schema"] for name, table in named.items() if table}
     statements.append({"sql": sql, "tables": schemas})
     if statistics.statementType == "CREATE_TABLE_AS_SELECT":
@@ -126,10 +136,11 @@ def statement(cursor: Any, tree: exp.Expression, context: Any, *rest: Any) -> An
         script.in_transaction = isinstance(tree, exp.Transaction)
     elif isinstance(tree, query.DDL) and script.in_transaction:
         raise BigQueryError("invalidQuery", "DDL statements are not supported in a transaction")
-    elif isinstance(tree, WRITES):
+    elif isinstance(tree, WRITES) and not script.is_dry_run:
         name = query._target(tree, context)
         limit_rate(name)
         require_partition_filter(tree, name)
+        script.written.append(name)
     return lenient_statement(cursor, tree, context, *rest)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.request import urlopen
 
 from wasmtime import Module
-from zetasql.api import Analyzer, CatalogBuilder, TableBuilder
+from zetasql.api import Analyzer, CatalogBuilder, Parser, TableBuilder
 from zetasql.types import (
     AnalyzerOptions,
     LanguageOptions,
@@ -27,6 +27,8 @@ LITERAL = re.compile(r"'(?:[^'\\]|\\.)*'|/\*.*?\*/|\d+", re.DOTALL)
 LEGACY_TYPES = {"INTEGER": "INT64", "FLOAT": "DOUBLE", "BOOLEAN": "BOOL"}
 # The analyzer leaves the catalog's views, and the statements on datasets, to the service.
 NOT_ITS_OWN = re.compile(r"INFORMATION_SCHEMA|\b(create|drop) schema\b", re.IGNORECASE)
+VARIABLE = re.compile(r"declare (\w+) (\w+);")
+ABOUT_A_VARIABLE = re.compile(r"^(declare|set) .*;$", re.MULTILINE)
 MUST_BE_REFUSED = ["select cast(1 as varchar)", "select current_date() < current_timestamp()"]
 
 
@@ -55,6 +57,10 @@ def refusal(sql: str, tables: dict[str, Any]) -> str | None:
         catalog.add_table(table.build())
     analyzer = Analyzer(AnalyzerOptions(language_options=language), catalog.build())
     try:
+        if variable := VARIABLE.match(sql):
+            # Only the parser knows of scripts, so the analyzer gets a constant for the variable.
+            Parser(language).parse_script(sql)
+            sql = ABOUT_A_VARIABLE.sub("", sql).replace(variable[1], f"cast(null as {variable[2]})")
         for statement in re.split(r";\s*(?:\n|$)", TABLE_NAME.sub(r"`\1__\2__\3`", sql)):
             if statement.strip():
                 analyzer.analyze_statement(statement)

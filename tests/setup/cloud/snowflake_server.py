@@ -68,7 +68,8 @@ def check_names(sql: str) -> None:
 
 
 def explain(cursor: Cursor, query: str) -> Any:
-    lenient_execute(cursor, f"select * from ({query}) limit 0")
+    if re.match(r"\s*(select|with)\b", query, re.IGNORECASE):
+        lenient_execute(cursor, f"select * from ({query}) limit 0")
     plan = json.dumps({"GlobalStats": {"bytesAssigned": BYTES_OF_ANY_QUERY}})
     return lenient_execute(cursor, snowflake_objects.rows(["content"], [(plan,)]))
 
@@ -84,7 +85,8 @@ def swap(cursor: Cursor, one: str, other: str) -> Any:
 
 def execute(cursor: Cursor, sql: str, *arguments: Any, **options: Any) -> Any:
     sql = COMMENTS.sub("", sql)
-    meet_fault(sql)
+    if not EXPLAIN.match(sql):
+        meet_fault(sql)
     check_names(sql)
     try:
         if sql.startswith("select system$cancel_all_queries"):

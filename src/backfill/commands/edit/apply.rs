@@ -35,6 +35,7 @@ impl<'a> Edit<'a> {
             stage,
             columns: &columns,
             strategy: &Strategy::Append,
+            was_slow: false.into(),
         };
         self.fill(session, lock, &writer, &run)?;
 
@@ -200,7 +201,7 @@ impl<'a> Edit<'a> {
                     .write(
                         session,
                         &Chunk { part, select: rows(&condition), rows_of: Some(condition) },
-                        &|_| Ok(()),
+                        None,
                     )
                     .map(Some)
             })?;

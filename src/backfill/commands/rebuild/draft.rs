@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 
 use super::order::Order;
-use crate::backfill::commands::report::{Cut, Estimate, Outline, Preview};
+use super::pool::Pool;
+use crate::backfill::commands::report::{Cut, Outline, Preview};
 use crate::backfill::error::RunResult;
 use crate::backfill::execute::chunk_sql;
 use crate::backfill::ledger::{Run, Table};
@@ -49,24 +50,23 @@ impl<'a> Drafts<'a> {
         }
         let (mut drafts, mut leader) = (BTreeMap::<usize, Draft>::new(), None);
         let by_place: BTreeMap<usize, &Table> = order.tables.iter().copied().zip(&tables).collect();
-        let mut more_sessions = Vec::new();
+        let pool = Pool::new(order.graph.is_one_table());
         for wave in &order.waves {
-            let mut waiting = wave.iter().filter_map(|at| Some((*at, *by_place.get(at)?)));
-            // The others must name the leader, so they wait until it is known.
-            while let Some((at, table)) = leader.is_none().then(|| waiting.next()).flatten() {
-                let draft = draft_of(session, order, (at, table), &drafts, (at, &retry))?;
-                leader = (!matches!(draft, Draft::Nothing)).then_some(at);
-                drafts.insert(at, draft);
+            let mut waiting =
+                wave.iter().filter_map(|at| Some((*at, *by_place.get(at)?))).peekable();
+            while waiting.peek().is_some() {
+                // The others must name the leader, so they wait until it is known.
+                let next: Vec<_> =
+                    waiting.by_ref().take(if leader.is_none() { 1 } else { usize::MAX }).collect();
+                let made = pool.run(session, (next, order.side_by_side(wave)), |session, place| {
+                    let leader = leader.unwrap_or(place.0);
+                    Ok((place.0, draft_of(session, order, place, &drafts, (leader, &retry))?))
+                });
+                for (at, draft) in made.into_iter().collect::<RunResult<Vec<_>>>()? {
+                    leader = leader.or((!matches!(draft, Draft::Nothing)).then_some(at));
+                    drafts.insert(at, draft);
+                }
             }
-            let (waiting, Some(leader)) = (waiting.collect::<Vec<_>>(), leader) else { continue };
-            while more_sessions.len() + 1 < order.side_by_side(wave).min(waiting.len()) {
-                more_sessions.push(Session::open(order.env)?);
-            }
-            let sessions = [&mut *session].into_iter().chain(&mut more_sessions).collect();
-            let made = on_each_session(sessions, &waiting, |session, place| {
-                draft_of(session, order, *place, &drafts, (leader, &retry))
-            })?;
-            drafts.extend(waiting.iter().map(|(at, _)| *at).zip(made));
         }
         let last_runs = order
             .tables
@@ -109,41 +109,19 @@ fn draft_of<'a>(
     let context = order.context((at, leader), planned.collect(), Vec::new(), retry.clone());
     let inputs_differ = parents.iter().filter_map(|parent| parent.plan()).any(changes_columns)
         || reads_a_selected_view(order, at);
-    let draft =
-        match (!must_wait).then(|| Plan::make(session, table, member.node, &context)).transpose() {
-            Ok(Some(Some(plan))) => Draft::Plan(Box::new(plan)),
-            Ok(Some(None)) => Draft::Nothing,
-            Ok(None) => Draft::Later { is_resumed },
-            Err(failure)
-                if inputs_differ
-                    && failure.error.kind == Kind::Failed
-                    && matches!(failure.fault, None | Some(Fault::User)) =>
-            {
-                Draft::Later { is_resumed }
-            }
-            Err(failure) => return Err(failure),
-        };
-    // One model's `sql_header` must not reach another.
-    if session.has_header() && !order.graph.is_one_table() {
-        *session = Session::open(order.env)?;
-    }
-    Ok(draft)
-}
-
-/// Shares `items` out among `sessions`, and gives the results in their order.
-fn on_each_session<'a, I: Sync, T: Send>(
-    sessions: Vec<&mut Session<'a>>,
-    items: &[I],
-    work: impl Fn(&mut Session<'a>, &I) -> RunResult<T> + Sync,
-) -> RunResult<Vec<T>> {
-    let (shares, work) = (items.chunks(items.len().div_ceil(sessions.len()).max(1)), &work);
-    let mut results: Vec<RunResult<Vec<T>>> = shares.clone().map(|_| Ok(Vec::new())).collect();
-    std::thread::scope(|scope| {
-        for ((session, share), result) in sessions.into_iter().zip(shares).zip(&mut results) {
-            scope.spawn(move || *result = share.iter().map(|item| work(session, item)).collect());
+    match (!must_wait).then(|| Plan::make(session, table, member.node, &context)).transpose() {
+        Ok(Some(Some(plan))) => Ok(Draft::Plan(Box::new(plan))),
+        Ok(Some(None)) => Ok(Draft::Nothing),
+        Ok(None) => Ok(Draft::Later { is_resumed }),
+        Err(failure)
+            if inputs_differ
+                && failure.error.kind == Kind::Failed
+                && matches!(failure.fault, None | Some(Fault::User)) =>
+        {
+            Ok(Draft::Later { is_resumed })
         }
-    });
-    Ok(results.into_iter().collect::<RunResult<Vec<_>>>()?.into_iter().flatten().collect())
+        Err(failure) => Err(failure),
+    }
 }
 
 fn reads_a_selected_view(order: &Order, at: usize) -> bool {
@@ -209,7 +187,7 @@ impl<'a> Draft<'a> {
 
     pub fn outline(&self, order: &Order, node: &Node) -> Outline {
         let outline = order.outline(node);
-        let Plan { table, run, steps, remarks, work } = match self {
+        let Plan { table, run, steps, remarks, work, .. } = match self {
             Draft::Plan(plan) => plan.as_ref(),
             Draft::Later { is_resumed } => {
                 let remarks =
@@ -246,69 +224,21 @@ impl<'a> Draft<'a> {
             ..outline.of_run(table, run)
         }
     }
+}
 
-    /// Takes the new rows to be as many as the live table's, and to come as fast as in the last run.
-    pub fn estimate(&self, session: &mut Session) -> RunResult<Estimate> {
-        let bytes_read = self.bytes_read(session)?;
-        let Some(Plan { table, run, work, .. }) =
-            self.plan().filter(|plan| plan.work.live.counts.rows() > 0)
-        else {
-            return Ok(Estimate { bytes_read, ..Estimate::default() });
-        };
-        let counts = &work.live.counts;
-        let rows = counts.within(&run.times()).rows().saturating_sub(run.shadow.rows);
-        // A repair keeps the rows that it replaces, and a rebuild copies those that it keeps.
-        let written = if run.replaces_rows() { 2 * rows } else { rows + work.kept_rows(run) };
-        let share = written as f64 / counts.rows() as f64;
-        let speed =
-            table.history.runs.iter().rev().filter_map(|run| run.speed).find(|(_, rows)| *rows > 0);
-        Ok(Estimate {
-            bytes_read,
-            rows: Some(rows).filter(|rows| *rows > 0 || run.left().is_empty()),
-            bytes: session
-                .engine
-                .table_bytes(session, &table.live)?
-                .map(|bytes| (bytes as f64 * share) as u64)
-                .filter(|_| rows > 0),
-            seconds: speed
-                .map(|(seconds, done)| seconds * rows as f64 / done as f64)
-                .filter(|_| rows > 0),
-        })
-    }
-
-    /// What the planned chunks would read. None if the engine does not tell, or cannot tell yet.
-    pub fn bytes_read(&self, session: &mut Session) -> RunResult<Option<u64>> {
-        let Some(Plan { table, work, .. }) =
-            self.plan().filter(|_| session.engine.tells_bytes_read())
-        else {
-            return Ok(None);
-        };
-        let mut all = 0_u64;
-        for preview in self.previews(session.engine) {
-            let sql = work.model.with_own_table(&preview?.sql, &session.name(&table.live));
-            match session.engine.bytes_read(session, &sql) {
-                Ok(Some(bytes)) => all = all.saturating_add(bytes),
-                Err(error) if error.fault != Fault::User => return Err(error.into()),
-                _ => return Ok(None),
-            }
-        }
-        Ok(Some(all))
-    }
-
-    pub fn previews(&self, engine: &'static dyn Engine) -> impl Iterator<Item = Result<Preview>> {
-        self.plan().into_iter().flat_map(move |Plan { run, steps, work, .. }| {
-            let parts = steps.iter().flat_map(move |step| match step {
-                Step::Fill { chunking, .. } => Some(Queue::new(&run.left(), *chunking).forecast()),
-                _ => None,
-            });
-            parts.flatten().map(move |part| {
-                let sql = chunk_sql(engine, work, run, &PinnedClock::default())
-                    .select(part, work.query.today)?
-                    .sql;
-                let vars =
-                    part.span().map(|span| work.model.style.vars(span.days(), work.query.today));
-                Ok(Preview { part, vars: Yaml::Map(vars.unwrap_or_default()).to_json(), sql })
-            })
-        })
-    }
+/// Each chunk that `plan` has left, with its SQL.
+pub fn previews<'p>(
+    engine: &'static dyn Engine,
+    Plan { run, steps, work, .. }: &'p Plan,
+) -> impl Iterator<Item = Result<Preview>> + 'p {
+    let parts = steps.iter().flat_map(move |step| match step {
+        Step::Fill { chunking, .. } => Some(Queue::new(&run.left(), *chunking).forecast()),
+        _ => None,
+    });
+    parts.flatten().map(move |part| {
+        let clock = PinnedClock::default();
+        let sql = chunk_sql(engine, work, run, &clock).select(part, work.query.today)?.sql;
+        let vars = part.span().map(|span| work.model.style.vars(span.days(), work.query.today));
+        Ok(Preview { part, vars: Yaml::Map(vars.unwrap_or_default()).to_json(), sql })
+    })
 }

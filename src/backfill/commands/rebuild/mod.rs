@@ -1,15 +1,17 @@
 //! `backfill` and `swap` from end to end: a plan to show, and then the run.
 
 mod draft;
+mod estimate;
 mod order;
+mod pool;
 mod prepare;
 mod run;
 
 use std::collections::BTreeSet;
 
-use self::draft::{Draft, Drafts};
+use self::draft::{Draft, Drafts, previews};
 use self::order::Order;
-use super::report::{Outline, Preview, Report, Summary};
+use super::report::{Estimate, Outline, Preview, Report, Summary};
 use super::selected::Selected;
 use crate::backfill::env::Env;
 use crate::backfill::error::RunResult;
@@ -17,7 +19,7 @@ use crate::backfill::execute::publish;
 use crate::backfill::ledger::{Kind, Phase, Run, Schemas, Table};
 use crate::backfill::lock::with_locks;
 use crate::backfill::plan::{Options, Step, resume};
-use crate::backfill::session::Session;
+use crate::backfill::session::{Answers, Session};
 use crate::error::{Error, Result};
 use crate::project::Node;
 use crate::sql::Relation;
@@ -47,12 +49,14 @@ impl<'a> Backfill<'a> {
                 "--max-bytes needs BigQuery or Snowflake, and this target is {engine}"
             )));
         }
+        let limit = options.max_bytes.clone().map(|limit| env.scan_limit.get_or_init(|| limit));
         let order = Order::new(&session, selected, options)?;
-        let start = Start::find(&mut session, &order)?;
-        if let (Some(limit), Start::Drafted(drafts)) = (&order.options.max_bytes, &start) {
+        let start =
+            Start::find(&mut session, &order).map_err(|failure| cause(env, failure.into()))?;
+        if let (Some(limit), Start::Drafted(drafts)) = (limit, &start) {
             let mut all = 0_u64;
-            for (_, draft) in drafts.each() {
-                all = all.saturating_add(draft.bytes_read(&mut session)?.unwrap_or(0));
+            for plan in drafts.each().filter_map(|(_, draft)| draft.plan()) {
+                all = all.saturating_add(estimate::bytes_read(&mut session, plan)?.unwrap_or(0));
             }
             limit.require_room(all)?;
         }
@@ -76,7 +80,10 @@ impl<'a> Backfill<'a> {
         let mut report = self.outline();
         if let Start::Drafted(drafts) = &self.start {
             for (outline, (_, draft)) in report.models.iter_mut().zip(drafts.each()) {
-                outline.estimate = Some(draft.estimate(&mut self.session)?);
+                outline.estimate = Some(match draft.plan() {
+                    Some(plan) => estimate::of(&mut self.session, plan)?,
+                    None => Estimate::default(),
+                });
             }
         }
         Ok(report)
@@ -88,7 +95,7 @@ impl<'a> Backfill<'a> {
             Start::Drafted(drafts) => drafts.each().nth(nth).map(|(_, draft)| draft),
             Start::Finishing { .. } => None,
         };
-        draft.into_iter().flat_map(|draft| draft.previews(self.session.engine))
+        draft.and_then(Draft::plan).into_iter().flat_map(|plan| previews(self.session.engine, plan))
     }
 
     /// Whether running it would change nothing.
@@ -104,7 +111,8 @@ impl<'a> Backfill<'a> {
                 let report = order.report(outlines.iter().map(Summary::unchanged).collect());
                 return Ok(Report { views: Vec::new(), stale: Vec::new(), ..report });
             }
-            Start::Drafted(drafts) => run::run(session, &order, drafts, &outlines)?,
+            Start::Drafted(drafts) => run::run(session, &order, drafts, &outlines)
+                .map_err(|error| cause(order.env, error))?,
             Start::Finishing { tables, is_all } => {
                 let lives: Vec<Relation> = tables.iter().map(|table| table.live.clone()).collect();
                 let finished = with_locks(session, &lives, |session, locks| {
@@ -133,8 +141,20 @@ impl<'a> Backfill<'a> {
     }
 }
 
+/// Once `--max-bytes` is passed every statement fails, and the limit is what the user must hear of.
+fn cause(env: &Env, error: Error) -> Error {
+    env.scan_limit.get().and_then(|limit| limit.require_room(0).err()).unwrap_or(error)
+}
+
 impl<'a> Start<'a> {
     fn find(session: &mut Session<'a>, order: &Order<'a>) -> RunResult<Self> {
+        session.answers = Some(Answers::default());
+        let start = Start::look(session, order);
+        session.answers = None;
+        start
+    }
+
+    fn look(session: &mut Session<'a>, order: &Order<'a>) -> RunResult<Self> {
         let mut schemas = Schemas::default();
         let look = |node: &Node| match order.tables.len() {
             1 => Table::look(session, &node.relation()),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::order::Order;
+use super::pool::Pool;
 use crate::backfill::error::{Remedy, RunError, RunResult};
 use crate::backfill::execute::replace_rows::Replacement;
 use crate::backfill::execute::{Prepared, Runner, scratch_views};
@@ -45,8 +46,9 @@ impl<'a> Preparing<'_, 'a> {
         locks: &mut [TableLock],
     ) -> Result<(), Failure> {
         let order = self.order;
+        let pool = Pool::new(order.graph.is_one_table());
         for wave in &order.waves {
-            for (at, ready) in self.tables(session, locks, wave)? {
+            for (at, ready) in self.tables((session, &pool), locks, wave)? {
                 self.ready.insert(at, ready);
             }
             for &at in wave {
@@ -60,7 +62,7 @@ impl<'a> Preparing<'_, 'a> {
 
     fn tables(
         &self,
-        session: &mut Session<'a>,
+        (session, pool): (&mut Session<'a>, &Pool<'a>),
         locks: &mut [TableLock],
         wave: &[usize],
     ) -> Result<Vec<(usize, Ready<'a>)>, Failure> {
@@ -79,27 +81,15 @@ impl<'a> Preparing<'_, 'a> {
         {
             jobs.extend(context.map(|context| (*at, own, context)));
         }
-        let (jobs, results) = (Mutex::new(jobs.into_iter()), Mutex::new(Vec::new()));
-        let is_alone = order.graph.is_one_table();
-        let session = Mutex::new(session);
-        let work = || {
-            while lock(&results).iter().all(|(_, result): &(usize, RunResult<_>)| result.is_ok()) {
-                let Some((at, own, context)) = lock(&jobs).next() else { return };
-                let result = if is_alone {
-                    self.table(&mut lock(&session), at, own, &context)
-                } else {
-                    // Each has a session of its own, so that its `sql_header` reaches no other.
-                    let forked = own.fork(&lock(&session));
-                    forked.and_then(|mut session| self.table(&mut session, at, own, &context))
-                };
-                lock(&results).push((at, result));
+        let places: Vec<usize> = jobs.iter().map(|(at, ..)| *at).collect();
+        let results = pool.run(session, (jobs, order.side_by_side(wave)), |session, job| {
+            let (at, own, context) = job;
+            if !order.graph.is_one_table() {
+                own.admit(session)?;
             }
-        };
-        std::thread::scope(|scope| {
-            (1..order.side_by_side(wave)).for_each(|_| drop(scope.spawn(work)));
-            work();
+            self.table(session, at, own, &context)
         });
-        let mut results = std::mem::take(&mut *lock(&results));
+        let mut results: Vec<_> = places.into_iter().zip(results).collect();
         let urgency = |failure: &RunError| (!failure.is_interruption(), !failure.is(Fault::Lost));
         results.sort_by_key(|(at, result)| (result.as_ref().err().map(urgency), *at));
         let found = results.into_iter().map(|(at, result)| {
@@ -145,16 +135,13 @@ impl<'a> Preparing<'_, 'a> {
         context: &Context<'_, 'a>,
     ) -> RunResult<Option<Ready<'a>>> {
         let node = self.order.member(at).node;
-        let shown = lock(&self.shown)
-            .remove(&at)
-            .filter(|plan| context.stand_ins.is_empty() && own.table.unchanged_since(&plan.table));
-        let Some(plan) = shown.map_or_else(
-            || Plan::make(session, &own.table, node, context),
-            |plan| Ok(Some(plan)),
-        )?
-        else {
-            return Ok(None);
+        let shown = lock(&self.shown).remove(&at);
+        let plan = match shown.filter(|plan| own.table.unchanged_since(&plan.table)) {
+            Some(plan) if context.stand_ins.is_empty() => Some(plan),
+            Some(plan) => plan.again(session, &own.table, context)?,
+            None => Plan::make(session, &own.table, node, context)?,
         };
+        let Some(plan) = plan else { return Ok(None) };
         self.tell(at, &plan);
         let is_pinned =
             context.options.method.or(Wishes::pinned_method(&plan.work.model)?).is_some()

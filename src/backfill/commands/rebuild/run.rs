@@ -236,8 +236,7 @@ impl<'a> Running<'_, 'a> {
         let mut miscounted = BTreeSet::new();
         publish::publish(session, &entries, &views, &mut |session, journal, at, run| {
             let Ready { plan: Plan { work, .. }, prepared } = &ready[at].1;
-            let live =
-                last_look(session, journal, (entries[at].lock, run), work, &prepared.columns)?;
+            let live = last_look(session, journal, (entries[at].lock, run), work, prepared)?;
             let differs = if run.replaces_rows() {
                 work.strategy != Strategy::Append
             } else {

@@ -58,6 +58,7 @@ pub struct Plan<'a> {
     /// As it will be when the fill begins.
     pub run: Run,
     pub steps: Vec<Step>,
+    pub chunking: Chunking,
     pub remarks: Remarks,
     pub work: Work<'a>,
 }
@@ -79,8 +80,29 @@ impl<'a> Plan<'a> {
         node: &'a Node,
         context: &Context<'_, 'a>,
     ) -> RunResult<Option<Self>> {
-        let observer =
-            Observer { table, node, context, resumed: resumable(session, table, node, context)? };
+        Plan::after(None, session, table, node, context)
+    }
+
+    /// The plan of the same table for other inputs. What this one saw of the live table stands, as
+    /// it does for a plan that is run as it was shown: the last look finds any write since.
+    pub fn again(
+        &self,
+        session: &mut Session<'a>,
+        table: &Table,
+        context: &Context<'_, 'a>,
+    ) -> RunResult<Option<Self>> {
+        Plan::after(Some(self), session, table, self.work.model.node, context)
+    }
+
+    fn after(
+        earlier: Option<&Self>,
+        session: &mut Session<'a>,
+        table: &Table,
+        node: &'a Node,
+        context: &Context<'_, 'a>,
+    ) -> RunResult<Option<Self>> {
+        let resumed = resumable(session, table, node, context)?;
+        let observer = Observer { table, node, context, resumed, earlier };
         let reason = match observer.plan(session)? {
             Ok(plan) => return Ok(plan),
             Err(reason) => reason,
@@ -99,7 +121,7 @@ impl<'a> Plan<'a> {
         node: &'a Node,
         context: &Context<'_, 'a>,
     ) -> Result<Vec<(&'a Node, crate::render::Request)>> {
-        let observer = Observer { table, node, context, resumed: None };
+        let observer = Observer { table, node, context, resumed: None, earlier: None };
         let setting = observer.setting(session, &observer.new_spec(session, table))?;
         Ok(Model::new(context.renderers, node, setting.clone())?.to_verify(setting.days))
     }
@@ -147,6 +169,8 @@ struct Observer<'o, 'a> {
     node: &'a Node,
     context: &'o Context<'o, 'a>,
     resumed: Option<&'o Run>,
+    /// A plan of this same table, for other inputs.
+    earlier: Option<&'o Plan<'a>>,
 }
 
 impl<'a> Observer<'_, 'a> {
@@ -154,7 +178,9 @@ impl<'a> Observer<'_, 'a> {
     fn plan(&self, session: &mut Session<'a>) -> RunResult<Result<Option<Plan<'a>>, String>> {
         let Observer { table, context, .. } = *self;
         table.require_no_view()?;
-        require_visible(session, table)?;
+        if self.earlier.is_none() {
+            require_visible(session, table)?;
+        }
         // A repair of format 1 has no shadow to go on with, so a new run takes the days that it left.
         let goes_on = self.resumed.filter(|run| !run.writes_to_live());
         let discarded = table.history.unfinished().filter(|_| goes_on.is_none());
@@ -184,6 +210,11 @@ impl<'a> Observer<'_, 'a> {
         work.hooks = Hooks::of(&work.model, run.extent().window, &work.query.sql, table.exists())?;
         self.require_possible(session, &work, &run)?;
 
+        let alike = self.earlier.filter(|earlier| earlier.run.spec.kind == run.spec.kind);
+        let place = match alike.and_then(|earlier| earlier.steps.iter().find_map(Step::place)) {
+            Some(place) => place.clone(),
+            None => old_tables::place(session, &cleared, &run)?,
+        };
         let facts = Facts {
             table: &table.live,
             live: &work.live,
@@ -204,12 +235,13 @@ impl<'a> Observer<'_, 'a> {
             threads: self.threads(session, &work),
             is_probed: work.choice.proof == Proof::Checked,
             mark_column: work.mark_column().map(|column| column.name.clone()),
+            follows_moves: work.follows_moves(),
             hooks: work.hooks.to_run.clone(),
             hooks_can_repeat: work.hooks.can_repeat(),
             max_shrink: context.options.max_shrink.unwrap_or(completeness::DEFAULT_MAX_SHRINK),
             tests: context.tests.clone(),
             no_swap: context.options.no_swap,
-            place: old_tables::place(session, &cleared, &run)?,
+            place,
             run,
         };
         let (run, steps, notes) = match decide(&facts)? {
@@ -221,7 +253,7 @@ impl<'a> Observer<'_, 'a> {
         }
         let mut remarks = remarks::of(&work, &run, context.options);
         remarks.notes.splice(..0, notes);
-        Ok(Ok(Some(Plan { table: table.clone(), run, steps, remarks, work })))
+        Ok(Ok(Some(Plan { table: table.clone(), run, steps, chunking, remarks, work })))
     }
 
     fn new_spec(&self, session: &Session, cleared: &Table) -> Spec {

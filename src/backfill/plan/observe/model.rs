@@ -45,10 +45,16 @@ impl<'a> Observer<'_, 'a> {
                 &TimeColumn { name: own.name.clone(), kind, zone: model.zone.clone() },
             )
         })?;
-        let live = table
-            .exists()
-            .then(|| LiveTable::look(session, &table.live, time.as_ref()))
-            .transpose()?;
+        let seen = self.earlier.map(|earlier| &earlier.work).filter(|work| work.time == time);
+        let live = match seen {
+            Some(work) => work.live.clone(),
+            None if !table.exists() => LiveTable::default(),
+            // Checksums read every column, which can wait until the user has said yes.
+            None if self.resumed.is_none() && session.engine.bills_for_bytes() => {
+                LiveTable::count(session, &table.live, time.as_ref())?
+            }
+            None => LiveTable::look(session, &table.live, time.as_ref())?,
+        };
         let strategy = Strategy::of(&model, &query.columns, time.as_ref())?;
         let choice = choose(&model, &query.analysis, &Wishes::default())?;
         Ok(Work {
@@ -56,8 +62,7 @@ impl<'a> Observer<'_, 'a> {
             today: (env.today)(&model.zone),
             follows_the_clock: false,
             has_small_inputs: false,
-            max_bytes: context.options.max_bytes.clone(),
-            live: live.unwrap_or_default(),
+            live,
             hooks: Hooks::default(),
             reach: None,
             fingerprint: String::new(),

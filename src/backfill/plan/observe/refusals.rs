@@ -76,7 +76,10 @@ impl<'a> Observer<'_, 'a> {
                 .hint("run this without --in-place to build it")
                 .into());
         }
-        if !run.replaces_rows() {
+        let was_swappable = self.earlier.is_some_and(|earlier| {
+            !earlier.run.replaces_rows() && earlier.work.query.columns == work.query.columns
+        });
+        if !run.replaces_rows() && !was_swappable {
             require_swappable(
                 session,
                 table,

@@ -1,13 +1,17 @@
 //! Trino's SQL, but for DDL and for the types of a result.
 
 use jiff::civil::DateTime;
+use serde_json::{Value as Json, json};
 
 use super::{Athena, create, fault};
 use crate::sql::Relation;
 use crate::sql::time::TimeType;
+use crate::warehouse::api::{self, items, text};
 use crate::warehouse::dialect::without_rows;
 use crate::warehouse::engines::trino::TRINO;
-use crate::warehouse::{Column, Connection, Dialect, DriverError, Fault, SqlResult, TableConfig};
+use crate::warehouse::{
+    Column, Connection, Dialect, DriverError, Fault, Rows, SqlResult, TableConfig,
+};
 
 fn backticked(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
@@ -41,6 +45,29 @@ impl Dialect for Athena {
 
     fn catalog_filter(&self, beside: &Relation, name: Option<&str>) -> String {
         TRINO.catalog_filter(beside, name)
+    }
+
+    /// Glue answers at once and for free, where `information_schema` is a query in the queue.
+    fn list_relations(
+        &self,
+        connection: &mut dyn Connection,
+        beside: &Relation,
+        name: Option<&str>,
+    ) -> SqlResult<Rows> {
+        if !beside.database.as_ref().is_none_or(|it| it.eq_ignore_ascii_case("awsdatacatalog")) {
+            return self.look_up(connection, &self.relations_sql(beside, name));
+        }
+        let tables = api::ask(
+            connection,
+            "glue_tables",
+            json!({"schema": self.stored_name(&beside.schema)}),
+        )?;
+        let is_wanted = |table: &&Json| name.is_none_or(|name| table[0] == self.stored_name(name));
+        let row = |table: &Json| {
+            let kind = if table[1] == "VIRTUAL_VIEW" { "VIEW" } else { "BASE TABLE" };
+            vec![Some(text(&table[0]).to_owned()), Some(kind.to_owned())]
+        };
+        Ok(Rows { rows: items(&tables).filter(is_wanted).map(row).collect(), ..Rows::default() })
     }
 
     /// Listing the views of every schema can take minutes, so this keeps to the table's own.

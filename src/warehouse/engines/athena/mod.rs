@@ -127,6 +127,10 @@ impl Engine for Athena {
         TRINO.table_bytes(connection, table)
     }
 
+    fn bills_for_bytes(&self) -> bool {
+        true
+    }
+
     fn create_empty(
         &self,
         connection: &mut dyn Connection,

@@ -18,7 +18,7 @@ from google.cloud.bigquery import CopyJobConfig, QueryJobConfig, Table, TableRef
 Json = dict[str, Any]
 
 TYPE_NAMES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
-DML = re.compile(r"\s*(?:insert into|delete from|merge into|update)\s+(\S+)", re.IGNORECASE)
+DML = re.compile(r"(?:^|;\n)(?:insert into|delete from|merge into|update)\s+(\S+)", re.IGNORECASE)
 # A table takes 25 in 10 seconds.
 SECONDS_BETWEEN_DML = 0.45
 RECENT_JOBS = 1000
@@ -64,8 +64,8 @@ class Driver:
         self.job: Any = None
 
     def run(self, sql: str) -> tuple[list[tuple[str, str]], Any, int | None]:
-        if written := DML.match(sql):
-            wait_for_turn(written[1])
+        for table in DML.findall(sql.lstrip()):
+            wait_for_turn(table)
         config = QueryJobConfig()
         if self.profile.priority == "batch":
             config.priority = "BATCH"
@@ -76,6 +76,8 @@ class Driver:
         if reservation := getattr(self.profile, "reservation", None):
             config.reservation = reservation
         rows = self.finish(self.client.query, sql, job_config=config, job_retry=None)
+        if sql.startswith("declare backstitch_rows"):
+            return [], [], next(iter(rows))[0]
         return columns_of(rows.schema), (row.values() for row in rows), rows.num_dml_affected_rows
 
     def finish(self, start: Any, *arguments: Any, **options: Any) -> Any:

@@ -22,8 +22,8 @@ use crate::warehouse::api::{self, names, text};
 use crate::warehouse::statements::{column_list, no_rows_of};
 use crate::warehouse::view_probe::ColumnChange;
 use crate::warehouse::{
-    Activity, Column, Commit, Connection, Dialect, Engine, Exchange, Exclusion, Publication,
-    SqlResult, Swap, TableConfig,
+    Activity, ChunkScript, Column, Commit, Connection, Dialect, Engine, Exchange, Exclusion,
+    Publication, SqlResult, Swap, TableConfig,
 };
 
 pub struct BigQuery;
@@ -191,6 +191,34 @@ impl Engine for BigQuery {
         table: &Relation,
     ) -> SqlResult<Option<u64>> {
         Ok(text(&table::find(connection, table)?["numBytes"]).parse().ok())
+    }
+
+    /// Streamed rows do not change the time until they leave their buffer.
+    fn version(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Relation,
+    ) -> SqlResult<Option<String>> {
+        let table = table::find(connection, table)?;
+        let time =
+            table["lastModifiedTime"].as_str().filter(|_| table["streamingBuffer"].is_null());
+        Ok(time.map(str::to_owned))
+    }
+
+    fn bills_for_bytes(&self) -> bool {
+        true
+    }
+
+    fn chunk_script(&self) -> Option<ChunkScript> {
+        // `driver.py` knows a script by its first word.
+        let of = |insert: &str, record: &str| {
+            format!(
+                "declare backstitch_rows int64;\nbegin transaction;\n{insert};\n\
+                 set backstitch_rows = @@row_count;\n{record};\n\
+                 commit transaction;\nselect backstitch_rows"
+            )
+        };
+        Some(ChunkScript { of, row_count: "cast(backstitch_rows as string)" })
     }
 
     fn tells_bytes_read(&self) -> bool {

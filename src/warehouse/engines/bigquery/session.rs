@@ -74,7 +74,7 @@ fn with_filter(sql: &str, table: &Relation, column: &str) -> String {
         ("delete from ", Some(condition)) => {
             format!("{head} where {every_row} and ({}\n)", reading(condition))
         }
-        ("insert into ", _) => format!("{head}{}", reading(rest)),
+        (before, _) if before.ends_with("insert into ") => format!("{head}{}", reading(rest)),
         _ => reading(sql),
     }
 }

@@ -110,23 +110,26 @@ fn in_parentheses(statement: &str) -> Option<&str> {
     statement.get(open.start + 1..close.start)
 }
 
+/// Each foreign key in the schema: its table, the table that it points at, and its text.
+fn foreign_keys(connection: &mut dyn Connection, beside: &Relation) -> SqlResult<Vec<Vec<String>>> {
+    let found = connection.query(&format!(
+        "select distinct table_name, referenced_table, constraint_text from duckdb_constraints() \
+         where {} and constraint_type = 'FOREIGN KEY' order by all",
+        dialect::in_schema(beside)
+    ))?;
+    Ok(found.texts().collect())
+}
+
 /// DuckDB neither renames nor drops a table that a foreign key points at.
 pub fn keys_to(connection: &mut dyn Connection, table: &Relation) -> SqlResult<Vec<String>> {
-    let found = connection.query(&format!(
-        "select distinct 'a foreign key of ' || table_name || ' refers to it' from duckdb_constraints() \
-         where {} and {} and constraint_type = 'FOREIGN KEY' order by 1",
-        dialect::in_schema(table),
-        dialect::is("referenced_table", &table.name)
-    ))?;
-    Ok(found.texts().flatten().collect())
+    let keys = foreign_keys(connection, table)?.into_iter();
+    let own = keys.filter(|key| key[1].eq_ignore_ascii_case(&table.name));
+    Ok(own.map(|key| format!("a foreign key of {} refers to it", key[0])).collect())
 }
 
 /// After a rename of `table`, the tables that it points at would go on guarding its old name.
 pub fn keys_from(connection: &mut dyn Connection, table: &Relation) -> SqlResult<Vec<String>> {
-    let found = connection.query(&format!(
-        "select 'DuckDB cannot move its ' || constraint_text || ' to another table' \
-         from duckdb_constraints() where {} and constraint_type = 'FOREIGN KEY' order by 1",
-        is("table_name", table)
-    ))?;
-    Ok(found.texts().flatten().collect())
+    let keys = foreign_keys(connection, table)?.into_iter();
+    let own = keys.filter(|key| key[0].eq_ignore_ascii_case(&table.name));
+    Ok(own.map(|key| format!("DuckDB cannot move its {} to another table", key[2])).collect())
 }

@@ -55,6 +55,22 @@ impl Dialect for DuckDb {
         )
     }
 
+    /// `duckdb_columns()` reads every table's, so it is asked only about what has no quicker answer.
+    fn columns(
+        &self,
+        connection: &mut dyn Connection,
+        relation: &Relation,
+    ) -> SqlResult<Vec<Column>> {
+        let name = literal(&relation.sql());
+        let quickly = format!("select name, type from pragma_table_info({name}) order by cid");
+        let has_quote = relation.parts().any(|part| part.contains('"'));
+        match (!has_quote).then(|| connection.query(&quickly)) {
+            Some(Ok(found)) => Ok(columns(found)),
+            Some(Err(error)) if error.fault != Fault::User => Err(error),
+            _ => Ok(columns(connection.query(&self.columns_sql(relation))?)),
+        }
+    }
+
     fn views_sql(&self, _relation: &Relation) -> String {
         "select schema_name, view_name, sql from duckdb_views() where not internal".into()
     }

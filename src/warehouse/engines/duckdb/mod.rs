@@ -12,7 +12,7 @@ use crate::project::Target;
 use crate::sql::{Relation, literal};
 use crate::warehouse::statements::{column_list, execute_each, no_rows_of, renames};
 use crate::warehouse::{
-    Column, Commit, Connection, Dialect, Engine, Exclusion, Publication, SqlResult, Swap,
+    Column, Commit, Connection, Dialect, Engine, Exclusion, Fault, Publication, SqlResult, Swap,
     TableConfig,
 };
 
@@ -89,22 +89,26 @@ impl Engine for DuckDb {
         views::query_of(connection, view)
     }
 
-    /// Small tables share blocks, so this is an upper bound. Rows still in the log have no block.
+    /// Small tables share blocks, so this is an upper bound. A value that is still in the log has no
+    /// block, and counts as 8 bytes.
     fn table_bytes(
         &self,
         connection: &mut dyn Connection,
         table: &Relation,
     ) -> SqlResult<Option<u64>> {
-        if self.kind(connection, table)?.is_none() {
-            return Ok(None);
-        }
         let bytes = connection.query(&format!(
-            "select count(distinct block) * (select max(block_size) from pragma_database_size()) \
-             from (select unnest(list_append(additional_block_ids, block_id)) as block \
-             from pragma_storage_info({})) where block >= 0",
+            "with segments as (from pragma_storage_info({})) \
+             select count(distinct block) * (select max(block_size) from pragma_database_size()) \
+                 + (select coalesce(sum(count), 0) * 8 from segments where not persistent and segment_type <> 'VALIDITY') \
+             from (select unnest(list_append(additional_block_ids, block_id)) as block from segments) \
+             where block >= 0",
             literal(&table.sql())
-        ))?;
-        Ok(bytes.scalar().and_then(|bytes| bytes.parse().ok()).filter(|bytes| *bytes > 0))
+        ));
+        match bytes {
+            // It is a view, or not there.
+            Err(error) if error.fault == Fault::User => Ok(None),
+            bytes => Ok(bytes?.scalar().and_then(|it| it.parse().ok()).filter(|bytes| *bytes > 0)),
+        }
     }
 
     fn create_empty(
@@ -130,6 +134,9 @@ impl Engine for DuckDb {
         config: &TableConfig,
     ) -> SqlResult<Vec<String>> {
         let Some(live) = live else { return Ok(Vec::new()) };
+        if is_bare(connection, live)? {
+            return Ok(Vec::new());
+        }
         let mut remarks = constraints::copy(connection, live, incoming, config.contract.is_some())?;
         remarks.extend(belongings::copy(connection, live, incoming)?);
         remarks.extend(indexes::of(connection, live, incoming)?.iter().filter_map(|i| i.remark()));
@@ -148,6 +155,17 @@ impl Engine for DuckDb {
         }
         publication.views.iter().try_for_each(|change| views::replace(connection, change))
     }
+}
+
+/// Whether `table` has no constraint, index, default or comment. Most of dbt's have none.
+fn is_bare(connection: &mut dyn Connection, table: &Relation) -> SqlResult<bool> {
+    let it = is("table_name", table);
+    let found = connection.query(&format!(
+        "select 1 from duckdb_tables() where {it} and (index_count + check_constraint_count > 0 or comment <> '') \
+         union all select 1 from duckdb_columns() where {it} \
+         and (not is_nullable or column_default is not null or comment <> '')"
+    ))?;
+    Ok(found.rows.is_empty())
 }
 
 /// Text that is the same for equal values. Those of a type with no such text all give ''.

@@ -1,15 +1,17 @@
 //! Views. They are bound anew by each query, so a swap can break one without any error.
 
+use super::dialect::in_schema;
 use super::{DuckDb, is};
 use crate::sql::{Relation, scan, subquery};
 use crate::warehouse::statements::{comment, execute_each, replace_view};
 use crate::warehouse::view_probe::ColumnChange;
 use crate::warehouse::{Column, Connection, Dialect, SqlResult, ViewChange, find};
 
+/// It asks for the whole schema's, so that a plan of many tables asks once.
 pub fn query_of(connection: &mut dyn Connection, view: &Relation) -> SqlResult<Option<String>> {
-    let found = connection
-        .query(&format!("select sql from duckdb_views() where {}", is("view_name", view)))?;
-    Ok(found.scalar().and_then(query_in))
+    let all = format!("select view_name, sql from duckdb_views() where {}", in_schema(view));
+    let own = connection.query(&all)?.texts().find(|row| row[0].eq_ignore_ascii_case(&view.name));
+    Ok(own.and_then(|row| query_in(&row[1])))
 }
 
 /// The query in a `create view` statement, under the names that it gives to the columns.

@@ -1,7 +1,7 @@
 //! Indexes, constraints and statistics objects: built on the new table beforehand, and given
 //! their old names in the swap.
 
-use super::{execute_all, oid};
+use super::{Postgres, execute_all, oid};
 use crate::sql::{Relation, literal, quote};
 use crate::warehouse::{Connection, SqlResult};
 
@@ -81,6 +81,16 @@ fn items(
     table: &Relation,
     other: &Relation,
 ) -> SqlResult<Vec<Item>> {
+    // Most of dbt's tables have none, and this is far quicker to plan.
+    let has_some = connection.query(&format!(
+        "select relhasindex or exists (select from pg_constraint where conrelid = c.oid) \
+         or exists (select from pg_attribute where attrelid = c.oid and attnum > 0 and attnotnull) \
+         or exists (select from pg_statistic_ext where stxrelid = c.oid) from {}",
+        Postgres.classes(table, Some(&table.name))
+    ))?;
+    if has_some.scalar() != Some("true") {
+        return Ok(Vec::new());
+    }
     let rows = connection.query(&format!(
         "with asked (relation, other) as (select {}, {}),\n{}",
         oid(table),

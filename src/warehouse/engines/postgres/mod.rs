@@ -174,6 +174,23 @@ impl Engine for Postgres {
         "begin; set local synchronous_commit = off"
     }
 
+    fn gather_in_parallel(
+        &self,
+        connection: &mut dyn Connection,
+        query: &str,
+    ) -> SqlResult<Option<(String, String)>> {
+        let is_possible = connection.query(
+            "select current_setting('max_parallel_workers_per_gather') <> '0' \
+             and has_database_privilege(current_database(), 'temporary')",
+        )?;
+        let table = "pg_temp.backstitch_chunk";
+        let gather = format!(
+            "drop table if exists {table}; create temporary table {table} on commit drop as {query}"
+        );
+        Ok((is_possible.scalar() == Some("true"))
+            .then(|| (gather, format!("select * from {table}"))))
+    }
+
     fn prepare(
         &self,
         connection: &mut dyn Connection,

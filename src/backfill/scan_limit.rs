@@ -1,0 +1,94 @@
+//! `--max-bytes`: how much the statements of one command may read, where the engine can tell.
+
+use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use indicatif::DecimalBytes;
+
+use crate::backfill::session::Session;
+use crate::error::{Error, Result};
+use crate::sql::scan;
+use crate::warehouse::{Fault, SqlError, SqlResult};
+
+/// Its clones share what has been read.
+#[derive(Debug, Clone)]
+pub struct ScanLimit {
+    most: u64,
+    read: Arc<AtomicU64>,
+}
+
+impl ScanLimit {
+    /// Refuses to read `bytes` more, if that would pass the limit.
+    pub(super) fn require_room(&self, bytes: u64) -> Result<()> {
+        let bytes = bytes.saturating_add(self.read.load(Ordering::Relaxed));
+        if bytes <= self.most {
+            return Ok(());
+        }
+        let [bytes, most] = [bytes, self.most].map(DecimalBytes);
+        Err(Error::refused(format!(
+            "the run would read {bytes} or more, and --max-bytes is {most}"
+        ))
+        .hint("raise it, narrow the range, or give a longer --period; finished chunks are kept"))
+    }
+
+    /// Asked before each statement, as halving, children and tests add some that no plan has.
+    pub(super) fn spend(&self, session: &mut Session, sql: &str) -> SqlResult<()> {
+        if !reads_rows(sql) {
+            return Ok(());
+        }
+        let bytes = match session.engine.bytes_read(session, sql) {
+            // It fails in the same way when it is sent, and reads nothing.
+            Err(error) if error.fault == Fault::User => 0,
+            bytes => bytes?.unwrap_or(0),
+        };
+        self.read.fetch_add(bytes, Ordering::Relaxed);
+        self.require_room(0).map_err(|error| SqlError::new(Fault::User, error.message))
+    }
+}
+
+/// The ledger is small, and a run must always be able to record where it stopped.
+fn reads_rows(sql: &str) -> bool {
+    let starts = ["select", "with", "insert", "create", "delete", "update", "merge"];
+    let has = |word: &str| {
+        scan::code(sql)
+            .any(|token| token.name().is_some_and(|name| name.eq_ignore_ascii_case(word)))
+    };
+    scan::code(sql).next().is_some_and(|first| starts.iter().any(|word| first.is_word(word)))
+        && (has("from") || has("update") || has("merge"))
+        && !sql.ends_with(" limit 0")
+        && !has("backstitch_ledger")
+        && !sql.starts_with("create or replace view")
+}
+
+impl FromStr for ScanLimit {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let unit = unit.to_lowercase();
+        let base: f64 = if unit.ends_with("ib") { 1024.0 } else { 1000.0 };
+        let prefix = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(&unit);
+        let power = ["", "k", "m", "g", "t", "p"].into_iter().position(|own| own == prefix);
+        match (number.trim().parse::<f64>(), power) {
+            (Ok(number), Some(power)) if number >= 0.0 => Ok(ScanLimit {
+                most: (number * base.powi(power as i32)) as u64,
+                read: Arc::default(),
+            }),
+            _ => Err(Error::failed(format!("`{text}` is not a size"))
+                .hint("give one such as 500GB or 1TiB")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_read() {
+        let most = |text: &str| text.parse::<ScanLimit>().ok().map(|limit| limit.most);
+        assert_eq!(["12", "1.5 kB", "2GiB"].map(most), [Some(12), Some(1500), Some(2 << 30)]);
+        assert_eq!(["", "TB", "-1GB", "1 litre", "1e3", "nan"].map(most), [None; 6]);
+    }
+}
