@@ -8,7 +8,7 @@ use backstitch::analysis::Rule;
 
 use self::chunks::{Case, Method};
 use crate::on_engines;
-use crate::support::{Engine, Lab, announce};
+use crate::support::{Engine, Lab, announce, is_soak};
 
 /// The cases that share one set of rows and one connection.
 const BATCH: u64 = 50;
@@ -16,8 +16,7 @@ const BATCH: u64 = 50;
 on_engines!(cut_queries_add_up_to_the_whole: duckdb, postgres);
 fn cut_queries_add_up_to_the_whole(lab: Lab) {
     let number = |name: &str| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
-    let is_soak = std::env::var_os("BACKSTITCH_TEST_SOAK").is_some();
-    let usual = match (lab.engine, is_soak) {
+    let usual = match (lab.engine, is_soak()) {
         (Engine::DuckDb, true) => 100_000,
         (Engine::DuckDb, false) => 400,
         (_, true) => 10_000,

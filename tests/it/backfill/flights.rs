@@ -1,7 +1,7 @@
 //! The 336,776 flights that left New York in 2013, against the figures in the fixture's README.
 
 use crate::on_engines;
-use crate::support::{Engine, Lab, need};
+use crate::support::{Engine, Lab, is_soak, need};
 
 const LOCAL_DAY: &str = "cast(concat(cast(year as varchar), '-', cast(month as varchar), '-', cast(day as varchar)) as date)";
 
@@ -84,18 +84,19 @@ fn a_year_of_flights(lab: Lab) {
     };
     let on_trino = lab.engine == Engine::Trino;
 
-    let runs = if on_trino {
-        &[("100", "4")][..]
-    } else {
-        &[
-            ("1", "1"),
-            ("1", "4"),
-            ("10", "1"),
-            ("10", "4"),
-            ("400", "1"),
-            ("400", "4"),
-            ("auto", "1"),
-        ]
+    let all_runs = [
+        ("1", "4"),
+        ("auto", "1"),
+        ("1", "1"),
+        ("10", "1"),
+        ("10", "4"),
+        ("400", "1"),
+        ("400", "4"),
+    ];
+    let runs = match lab.engine {
+        Engine::Trino => &[("100", "4")],
+        _ if is_soak() => &all_runs[..],
+        _ => &all_runs[..2],
     };
     for (period, threads) in runs {
         backfill("carrier_day", "2013-01-01", &["--period", period, "--threads", threads]).ok();

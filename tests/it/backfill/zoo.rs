@@ -3,7 +3,7 @@
 //! Daily chunks take minutes, so without BACKSTITCH_TEST_SOAK=1 they are tried on every fifth model.
 
 use crate::on_engines;
-use crate::support::{Lab, announce, fixture};
+use crate::support::{Lab, announce, fixture, is_soak};
 
 struct Animal {
     name: String,
@@ -60,7 +60,7 @@ fn set_up(lab: &Lab) -> Vec<Animal> {
 fn every_model_is_right_with_any_period(lab: Lab) {
     let (animals, mut wrong, mut runs) = (set_up(&lab), Vec::new(), 0);
     assert_eq!(animals.iter().filter(|animal| !animal.name.ends_with("_ordinary")).count(), 45);
-    let daily_step = if std::env::var_os("BACKSTITCH_TEST_SOAK").is_some() { 1 } else { 5 };
+    let daily_step = if is_soak() { 1 } else { 5 };
     // The first period builds each table from nothing, and the others replace it.
     for (period, step) in [("1M", 1), ("auto", 1), ("1d", daily_step)] {
         for Animal { name, one_shot, flags } in animals.iter().step_by(step) {

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value as Json, json};
 
-use crate::support::{Lab, need};
+use crate::support::{Lab, is_soak, need};
 
 /// Makes the tests `bigquery`, `snowflake` and `athena` from `fn NAME(&Cloud)`.
 macro_rules! on_each_service {
@@ -36,10 +36,6 @@ enum Service {
     Athena,
     BigQuery,
     Snowflake,
-}
-
-fn is_soak() -> bool {
-    std::env::var_os("BACKSTITCH_TEST_SOAK").is_some()
 }
 
 /// A project whose target is a stand-in.

@@ -58,6 +58,10 @@ pub fn need(name: &str) -> Option<String> {
     value
 }
 
+pub fn is_soak() -> bool {
+    std::env::var_os("BACKSTITCH_TEST_SOAK").is_some()
+}
+
 /// Prints a line that the test runner does not capture.
 pub fn announce(line: &str) {
     std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();

@@ -17,7 +17,7 @@ use backstitch::warehouse::{
 };
 
 use super::wire::{Tap, env, load, select, untouched};
-use crate::support::{Engine, Lab, announce};
+use crate::support::{Engine, Lab, announce, is_soak};
 
 type Job = fn(&Env) -> Result<()>;
 type Rows = Vec<Vec<String>>;
@@ -105,7 +105,7 @@ fn points(lab: &Lab, case: &Case, statements: &[Statement]) -> Vec<(usize, Crash
         (Statement::TableWrite, ..) => true,
         (kind, crash, _) => kind == Statement::LedgerWrite && *crash == Crash::After,
     };
-    if std::env::var_os("BACKSTITCH_TEST_SOAK").is_some() {
+    if is_soak() {
         return all
             .filter(|(at, crash)| *crash != Crash::LostReply || statements[*at] != Statement::Read)
             .collect();
@@ -241,10 +241,7 @@ fn survive(lab: &Lab, case: Case) {
                 "abort after {point} left {:?}",
                 onlooker.made()
             );
-            if lab.engine == Engine::Trino
-                && nth % 2 == 1
-                && std::env::var_os("BACKSTITCH_TEST_SOAK").is_none()
-            {
+            if lab.engine == Engine::Trino && nth % 2 == 1 && !is_soak() {
                 continue;
             }
             assert!(
