@@ -224,6 +224,7 @@ fn is_time_name(name: &str, is_untyped: bool) -> bool {
     let words: Vec<&str> = name.split('_').filter(|word| !word.is_empty()).collect();
     let (Some(first), Some(last)) = (words.first(), words.last()) else { return false };
     match *last {
+        _ if *first == "current" => false,
         "date" | "timestamp" | "datetime" | "ts" | "dt" | "ymd" | "yyyymmdd" | "epoch" => true,
         "at" => words.len() > 1,
         "time" => is_untyped || words.len() == 1 || matches!(*first, "event" | "unix" | "block"),

@@ -240,7 +240,7 @@ impl Context {
 pub fn main() -> ExitCode {
     let Cli { command, global } = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return refuse_arguments(error),
+        Err(error) => return refuse_arguments(with_our_tip(error)),
     };
     let ui =
         Arc::new(Ui::new(global.json, global.quiet, global.verbose).logging_as(global.log_format));
@@ -251,6 +251,23 @@ pub fn main() -> ExitCode {
             ExitCode::from(error.kind.exit_code())
         }
     }
+}
+
+/// For the flags that people bring from dbt, where clap would guess at a flag of like spelling.
+fn with_our_tip(mut error: clap::Error) -> clap::Error {
+    use clap::error::{ContextKind, ContextValue, ErrorKind};
+    let flag = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    let tip = match flag.as_str() {
+        _ if error.kind() != ErrorKind::UnknownArgument => return error,
+        "--to" | "--end" | "--event-time-end" => "a range ends with --until, which is not included",
+        "--start" | "--event-time-start" => "a range starts with --from",
+        "-s" | "--select" | "-m" | "--models" => "give selectors with no flag before them",
+        "--full-refresh" => "leave it out: a backfill with no range is a full refresh",
+        _ => return error,
+    };
+    error.remove(ContextKind::SuggestedArg);
+    error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    error
 }
 
 /// A scheduler that asked for JSON events gets one for bad arguments too.

@@ -6,6 +6,7 @@ use super::{Context, date};
 use crate::error::{Error, Result};
 use crate::generate::scaffold::{Input, Kind, Scaffold, Style};
 use crate::log::Log;
+use crate::sql::time::TimeType;
 use crate::ui;
 use crate::window::{Zone, add_days};
 
@@ -25,9 +26,9 @@ pub struct Args {
     /// The input's column that says when a row happened
     #[arg(long, value_name = "COL")]
     time_column: Option<String>,
-    /// What that column holds [default: by its type, else timestamp]
+    /// What that column holds [default: by its type and values, else timestamp]
     #[arg(long, value_name = "TYPE")]
-    #[arg(value_parser = ["date", "timestamp", "local_timestamp", "timestamptz", "epoch", "text"])]
+    #[arg(value_parser = TimeType::ALL.map(TimeType::name))]
     time_type: Option<String>,
     /// The first day of its history [default: the input's first]
     #[arg(long, value_name = "DATE", value_parser = date)]
@@ -72,6 +73,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     match context.project() {
         Ok(project) => {
             scaffold.input = Input::find(&project, &scaffold.input.name, context.clock)?;
+            scaffold.refine_time_type(&project)?;
             known_begin = if asked.is_some() { asked } else { scaffold.first_day(&project)? };
         }
         Err(error) => context.ui.warn(&format!("the input was not checked: {}", error.message)),

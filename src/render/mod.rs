@@ -171,7 +171,18 @@ impl<'a> Renderer<'a> {
         let mut later =
             Request { table_exists: Some(true), full_refresh: false, ..self.pinned(request) };
         later.vars.shift_remove(FIRST_RUN_FLAG);
-        let (sql, seen) = native::attempt(&self.setup, &self.memory, node, &later, Task::Model);
+        self.texts(node, &later)
+    }
+
+    /// The same for `dbt run --full-refresh` over a table that is there.
+    pub fn full_refresh_texts(&self, node: &Node) -> Vec<String> {
+        let request =
+            Request { table_exists: Some(true), full_refresh: true, ..Request::default() };
+        self.texts(node, &self.pinned(&request))
+    }
+
+    fn texts(&self, node: &Node, request: &Request) -> Vec<String> {
+        let (sql, seen) = native::attempt(&self.setup, &self.memory, node, request, Task::Model);
         sql.into_iter().chain(seen.own_queries).collect()
     }
 

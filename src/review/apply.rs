@@ -22,6 +22,8 @@ pub struct Work {
     /// Tables that hold history. Once the work is done, these are their new names.
     pub set_aside: Vec<Relation>,
     pub pending: Vec<Change>,
+    /// The names of the affected tables that the next `dbt run` mends.
+    pub outdated: Vec<String>,
 }
 
 /// Renames a table out of the way, and records it for `clean`. Returns its new name.
@@ -55,6 +57,8 @@ impl Work {
             } else if change.builds() && is_own && !built.contains(&change.name) {
                 work.pending.push(change.clone());
                 continue;
+            } else if change.builds() && !is_own && change.materialized == "table" {
+                work.outdated.push(change.name.clone());
             }
             work.give_up(change, change.former.clone());
         }

@@ -29,22 +29,30 @@ pub enum TimeType {
 }
 
 impl TimeType {
-    /// From `meta.append_diff.time_type`.
+    pub const ALL: [TimeType; 9] = {
+        use TimeType::*;
+        [Date, Timestamp, LocalTimestamp, Timestamptz, Epoch, EpochMillis, Text, DayNumber, DayText]
+    };
+
+    /// As `meta.append_diff.time_type` spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            TimeType::Date => "date",
+            TimeType::Timestamp => "timestamp",
+            TimeType::LocalTimestamp => "local_timestamp",
+            TimeType::Timestamptz => "timestamptz",
+            TimeType::Epoch => "epoch",
+            TimeType::EpochMillis => "epoch_millis",
+            TimeType::Text => "text",
+            TimeType::DayNumber => "day_number",
+            TimeType::DayText => "day_text",
+        }
+    }
+
     pub fn named(name: &str) -> Result<Self> {
-        Ok(match name {
-            "date" => TimeType::Date,
-            "timestamp" => TimeType::Timestamp,
-            "local_timestamp" => TimeType::LocalTimestamp,
-            "timestamptz" => TimeType::Timestamptz,
-            "epoch" => TimeType::Epoch,
-            "epoch_millis" => TimeType::EpochMillis,
-            "text" => TimeType::Text,
-            "day_number" => TimeType::DayNumber,
-            "day_text" => TimeType::DayText,
-            _ => {
-                return Err(Error::failed(format!("`{name}` is not a time_type"))
-                    .hint("use date, timestamp, local_timestamp, timestamptz, epoch, epoch_millis, text, day_number or day_text"));
-            }
+        TimeType::ALL.into_iter().find(|kind| kind.name() == name).ok_or_else(|| {
+            Error::failed(format!("`{name}` is not a time_type"))
+                .hint(format!("use one of {}", TimeType::ALL.map(TimeType::name).join(", ")))
         })
     }
 

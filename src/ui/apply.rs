@@ -24,6 +24,10 @@ pub fn summary(plan: &Plan, done: &Work) -> String {
     for table in &done.set_aside {
         text += &format!("Kept {table}, which holds history.\n");
     }
+    if !done.outdated.is_empty() {
+        let names = done.outdated.join(", ");
+        text += &format!("These tables keep their old rows until the next `dbt run`: {names}.\n");
+    }
     if done.pending.is_empty() {
         return text;
     }

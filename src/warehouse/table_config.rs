@@ -40,6 +40,7 @@ pub(super) struct Index {
 pub struct Contract {
     columns: Vec<ContractColumn>,
     aliases_types: bool,
+    has_foreign_keys: bool,
     constraints: Vec<String>,
 }
 
@@ -84,6 +85,11 @@ impl TableConfig {
         }
     }
 
+    /// Those of its contract, which `create_empty` leaves out.
+    pub fn has_foreign_keys(&self) -> bool {
+        self.contract.as_ref().is_some_and(|contract| contract.has_foreign_keys)
+    }
+
     /// A key of the model's config, or null.
     pub(super) fn setting(&self, key: &str) -> &Json {
         self.settings.get(key).unwrap_or(&Json::Null)
@@ -119,6 +125,11 @@ impl Contract {
             constraints: items(&column["constraints"]).filter_map(constraint).collect(),
         };
         Contract {
+            has_foreign_keys: pairs(&node["columns"])
+                .map(|(_, column)| column)
+                .chain([node])
+                .flat_map(|owner| items(&owner["constraints"]))
+                .any(|constraint| constraint["type"] == "foreign_key"),
             aliases_types: node["config"]["contract"]["alias_types"] != false,
             columns: pairs(&node["columns"]).map(column).collect(),
             constraints: items(&node["constraints"]).filter_map(constraint).collect(),

@@ -269,7 +269,7 @@ impl<'p> Pusher<'p> {
                 Class::Text if self.plan.has_collation => "may be compared under a collation",
                 class if (class.can_be_key() || is_trusted) && !has(Class::Inexact) => continue,
                 Class::Unknown => "has a type that is not known",
-                _ => "has a type that cannot be hashed safely",
+                _ => "may have a type that cannot be hashed safely",
             };
             return self.blocked(id, "types", format!("`{}` {problem}", name(term)));
         }

@@ -92,18 +92,21 @@ pub fn run(
             .collect::<Vec<_>>()
             .join("\n")
     };
-    let skip =
-        |(name, _): &(String, String)| format!("--skip-test {}", crate::sql::shell_word(name));
-    match (verdicts.failed.first(), verdicts.broken.first()) {
-        (Some(first), _) => Err(Error::refused("dbt tests fail on the new rows")
-            .note(listed(&verdicts.failed))
-            .hint(format!("mend the model or its input and run this again with --restart, or add {} or --no-tests to swap anyway", skip(first)))
+    let skip = |tests: &[(String, String)]| {
+        let flag =
+            |(name, _): &(String, String)| format!("--skip-test {}", crate::sql::shell_word(name));
+        tests.iter().map(flag).collect::<Vec<_>>().join(" ")
+    };
+    match (&verdicts.failed[..], &verdicts.broken[..]) {
+        ([], []) => Ok(()),
+        ([], broken) => Err(Error::failed("dbt tests could not run on the new rows")
+            .note(listed(broken))
+            .hint(format!("a test must read the table through ref() alone, and its other tables must exist; {} or --no-tests swaps without it", skip(broken)))
             .into()),
-        (_, Some(first)) => Err(Error::failed("dbt tests could not run on the new rows")
-            .note(listed(&verdicts.broken))
-            .hint(format!("a test must read the table through ref() alone, and its other tables must exist; {} or --no-tests swaps without it", skip(first)))
+        (failed, _) => Err(Error::refused("dbt tests fail on the new rows")
+            .note(listed(failed))
+            .hint(format!("mend the model or its input and run this again with --restart, or add {} or --no-tests to swap anyway", skip(failed)))
             .into()),
-        (None, None) => Ok(()),
     }
 }
 

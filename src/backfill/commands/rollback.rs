@@ -6,14 +6,17 @@ use crate::backfill::checks::{DayCounts, LiveTable};
 use crate::backfill::env::Env;
 use crate::backfill::error::RunResult;
 use crate::backfill::execute::publish::{self, Entry};
+use crate::backfill::execute::replace_rows::Replacement;
 use crate::backfill::execute::{discard, shadow};
 use crate::backfill::ledger::{
     Event, Group, Kind, OldTable, Run, Schemas, Spec, Table, ViewRecord,
 };
 use crate::backfill::lock::TableLock;
+use crate::backfill::model::{Strategy, key_columns};
 use crate::backfill::plan::{old_tables, require_swappable, require_visible, resume};
 use crate::backfill::session::Session;
 use crate::error::{Error, Result};
+use crate::project::Node;
 use crate::sql::Relation;
 use crate::warehouse::{RelationKind, TableConfig};
 
@@ -37,6 +40,7 @@ impl<'a> Undoing<'a> {
             locked.extend(publishing.into_iter().flatten().map(|member| member.live));
             tables.push(Candidate {
                 model: node.label(),
+                node,
                 is_named: selected.names_outright(node),
                 is_swapping,
                 table,
@@ -79,15 +83,16 @@ impl<'a> Undoing<'a> {
     }
 }
 
-struct Candidate {
+struct Candidate<'a> {
     model: String,
+    node: &'a Node,
     table: Table,
     is_named: bool,
     /// Its unfinished run is part of a publish that has begun.
     is_swapping: bool,
 }
 
-impl Candidate {
+impl Candidate<'_> {
     /// The last run, other than a rollback, that went live or is about to.
     fn last_published(&self) -> Option<&Run> {
         let is_live = |run: &&Run| run.is_published() || (self.is_swapping && !run.is_over());
@@ -107,6 +112,28 @@ impl Candidate {
     fn refusal(&self, env: &Env, message: String) -> Error {
         Error::refused(message)
             .hint(format!("`{}` shows what the ledger knows", env.command(["status", &self.model])))
+    }
+
+    /// A row that has moved out of a repaired range since would be there twice.
+    fn require_no_moved_rows(
+        &self,
+        session: &mut Session,
+        run: &Run,
+        old: &OldTable,
+    ) -> RunResult<()> {
+        let (live, time) = (&self.table.live, run.time_column().map(|time| time.name));
+        let adapter = &session.env.project.target.adapter;
+        let has_one_row_a_key = Strategy::dbt_replaces_by_key(self.node, adapter, time.as_deref());
+        let kept = live.sibling(&old.name);
+        let key = key_columns(self.node, &session.columns(&kept)?).filter(|_| has_one_row_a_key);
+        let Some(key) = key else { return Ok(()) };
+        let refusal = Replacement::of(session, live, &kept, run)?.require_new_keys(session, &key);
+        refusal.map_err(|failure| match failure.fault {
+            None => failure.map(|error| {
+                error.hint(format!("rebuild the table from the code that you want, or take the rows from {kept} by hand"))
+            }),
+            Some(_) => failure,
+        })
     }
 
     fn undo(&self, session: &mut Session, run: &Run, is_alone: bool) -> RunResult<Undo> {
@@ -133,6 +160,9 @@ impl Candidate {
             (_, Some(old)) if self.is_swapping => old.clone(),
             (Some(old), _) => {
                 require_as_kept(session, table, run, &old)?;
+                if rows_only {
+                    self.require_no_moved_rows(session, run, &old)?;
+                }
                 old
             }
             (None, None) if !run.was_old_dropped => {

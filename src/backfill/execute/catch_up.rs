@@ -1,19 +1,20 @@
 //! Chunks read their input at different times. If a late one raised the table's high-water mark, the next
-//! `dbt run` would skip what an early one missed, so the rows past the mark of the start are read again.
+//! `dbt run` would skip what an early one missed, so the rows that it would have read are read again.
 
 use super::shadow::amend;
 use super::write_chunk::ChunkWriter;
 use crate::backfill::checks::keys::repeated;
-use crate::backfill::conditions::{names, not, shares_key};
+use crate::backfill::conditions::{any, names, not, shares_key, within};
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Event, Run};
 use crate::backfill::lock::TableLock;
 use crate::backfill::model::{ChunkSql, key_columns};
 use crate::backfill::plan::Work;
 use crate::backfill::session::Session;
-use crate::sql::subquery;
 use crate::sql::time::TimeRange;
+use crate::sql::{scan, subquery};
 use crate::warehouse::{Column, Connection, Fault, find};
+use crate::window::Span;
 
 /// The greatest value of `value` in the rows after `from`, as text in the type of `column`.
 pub fn greatest(
@@ -22,10 +23,18 @@ pub fn greatest(
     value: &str,
     from: &str,
 ) -> RunResult<Option<String>> {
-    let greatest = session
-        .engine
-        .as_text(&format!("cast(max({value}) as {})", column.data_type), &column.data_type);
-    Ok(session.value(&format!("select {greatest} from {from}"))?)
+    aggregate(session, column, &format!("max({value})"), from)
+}
+
+fn aggregate(
+    session: &mut Session,
+    column: &Column,
+    call: &str,
+    from: &str,
+) -> RunResult<Option<String>> {
+    let value = format!("cast({call} as {})", column.data_type);
+    let text = session.engine.as_text(&value, &column.data_type);
+    Ok(session.value(&format!("select {text} from {from}"))?)
 }
 
 pub fn constant(session: &Session, column: &Column, text: &str) -> String {
@@ -89,15 +98,8 @@ impl CatchUp<'_> {
         {
             return Ok(());
         }
-        // Rows at the mark itself, or in the day or month that it falls in, may have changed too.
-        let floor = match &mark {
-            Some(mark) => {
-                greatest(session, self.column, &name, &format!("{shadow} where {name} <= {mark}"))?
-            }
-            None => None,
-        };
-        let floor = floor.map(|floor| constant(session, self.column, &floor)).or(mark);
-        let is_recent = floor.map_or("true".into(), |floor| format!("{name} >= {floor}"));
+        let is_recent =
+            mark.map_or(Ok("true".into()), |mark| self.may_have_changed(session, run, &mark))?;
         session.env.info(&format!(
             "Reading the latest rows of {} again, as its input has moved",
             self.chunks.model.node.name
@@ -118,6 +120,54 @@ impl CatchUp<'_> {
             })
         });
         result.and_then(|()| Ok(session.drop_table(&self.writer.stage)?))
+    }
+
+    /// A condition for the rows that a `dbt run` since the start, at `mark`, could have written.
+    fn may_have_changed(&self, session: &mut Session, run: &Run, mark: &str) -> RunResult<String> {
+        let name = session.engine.quote(&self.column.name);
+        let at_start = format!("{} where {name} <= {mark}", session.name(&self.writer.shadow));
+        // Rows at the mark itself, or in the day or month that it falls in, may have changed too.
+        let last = greatest(session, self.column, &name, &at_start)?;
+        let last = last.map_or(mark.to_owned(), |last| constant(session, self.column, &last));
+        let mut conditions = vec![format!("{name} >= {last}")];
+        match self.start_of_lookback(session, &format!("(select * from {at_start})")) {
+            Ok(first) => conditions.extend(
+                first.map(|first| format!("{name} >= {}", constant(session, self.column, &first))),
+            ),
+            Err(failure) if matches!(failure.fault, None | Some(Fault::User | Fault::TooBig)) => {
+                session.env.interrupt.check()?;
+                session.env.warn(&format!(
+                    "the incremental query of {} does not run, so all of its rows are read again",
+                    self.chunks.model.node.name
+                ));
+                return Ok("true".into());
+            }
+            Err(failure) => return Err(failure),
+        }
+        let written = Span::join(run.shadow.written.iter().copied().map(Span::from));
+        if let Some(time) = &self.writer.columns.time {
+            conditions
+                .extend(written.iter().map(|days| within(session.engine, time, (*days).into())));
+        }
+        Ok(any(conditions))
+    }
+
+    /// The least mark that the model's incremental query gives, if its table has the rows `at_start`.
+    /// A lookback, or a filter on the keys of new rows, reaches further back than the mark.
+    fn start_of_lookback(
+        &self,
+        session: &mut Session,
+        at_start: &str,
+    ) -> RunResult<Option<String>> {
+        let model = self.chunks.model;
+        let mut later = model.daily_run(Some(model.shadow.clone()))?;
+        // Jinja has read the shadow's new mark, and the live table's is no later than the start's.
+        if (later.queried_own_table || later.by_dbt) && self.lock.table.exists() {
+            later = model.daily_run(None)?;
+        }
+        let sql = model.with_own_table(scan::without_final_semicolon(&later.sql), at_start);
+        let least = format!("min({})", session.engine.quote(&self.column.name));
+        aggregate(session, self.column, &least, &format!("{} as later", subquery(&sql)))
     }
 
     /// Puts the recent rows in the stage, with all others of their keys. Returns conditions for the rows that they replace.

@@ -107,11 +107,10 @@ impl Check<'_> {
         )
     }
 
-    /// Slices and buckets read their input at different moments, and no days or mark show what moved.
+    /// Slices and buckets read their input at different moments, and counts by day do not show all that moved.
     fn require_no_doubled_keys(&self, session: &mut Session) -> RunResult<()> {
         let ChunkSql { run, query, model, cutter, .. } = *self.chunks;
         let is_exposed = matches!(cutter, Cutter::Slice | Cutter::Key(_))
-            && self.work.mark_column().is_none()
             && run.shadow.chunks > 1
             && !run.shadow.hooks_began;
         let Some(key) = key_columns(model.node, &self.columns.stored).filter(|_| is_exposed) else {

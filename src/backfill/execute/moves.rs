@@ -1,5 +1,5 @@
 //! Chunks read their input at different moments, so a row whose time is changed meanwhile could land
-//! in two of them or in none. With no high-water mark to show that, the inputs' days are counted.
+//! in two of them or in none. So the inputs' rows are counted by day, before the chunks and after.
 
 use std::sync::Mutex;
 
@@ -81,11 +81,12 @@ impl<'m> Moves<'m> {
             Redo::ThoseDays,
         );
         let is_changed = |chunk: &Span| spans.iter().any(|span| span.overlap(*chunk).is_some());
-        let chunks = run.done().into_iter().filter_map(Part::span).filter(is_changed).count();
+        let reaches_a_chunk =
+            run.done().into_iter().filter_map(Part::span).any(|chunk| is_changed(&chunk));
         let rows = |count: Option<&String>| count.and_then(|count| count.parse::<u64>().ok());
         let has_lost_rows = changed.keys().any(|key| rows(now.get(key)) < rows(before.get(key)));
         // New rows can hide a loss, but an input that only ever grows must not keep the run going.
-        if chunks < 2 || (pass > 0 && !has_lost_rows) {
+        if !reaches_a_chunk || (pass > 0 && !has_lost_rows) {
             return Ok(None);
         }
         let name = &self.work.model.node.name;

@@ -254,6 +254,10 @@ fn replace_rows(session: &mut Session, live: &Relation, run: &Run, start: Start)
     if start != Start::BackedUp {
         replacement.back_up(session, &backup)?;
     }
+    if start == Start::Fresh {
+        replacement.make_checked(session)?;
+        return replacement.drop_shadow(session);
+    }
     let deleted = replacement.delete(session);
     let was_deleted = deleted.is_ok();
     match deleted.and_then(|_| replacement.insert(session)) {

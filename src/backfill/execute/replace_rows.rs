@@ -1,11 +1,13 @@
 //! Publishing a repair: the live table stays, and the rows of its range make way for the shadow's.
 
+use crate::backfill::checks::keys;
 use crate::backfill::conditions::{beside, names, not, shares_key, within_any};
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Run, Side};
 use crate::backfill::session::Session;
+use crate::error::Error;
 use crate::sql::Relation;
-use crate::warehouse::{Column, Connection, find};
+use crate::warehouse::{Column, Connection, TableConfig, find};
 
 /// The rows that go out of the live table, and those that come in.
 pub struct Replacement {
@@ -105,6 +107,40 @@ impl Replacement {
                 self.incoming
             ))
             .map(drop)?)
+    }
+
+    /// Inside a transaction: replaces the rows, and fails if that would touch others or a trigger interferes.
+    pub fn make_checked(&self, session: &mut Session) -> RunResult<()> {
+        let (engine, live) = (session.engine, &self.live);
+        let refusal = |cause: String| {
+            Error::refused(format!("the rows of {live} cannot be replaced"))
+                .note(cause)
+                .hint("mend that, and run this again; nothing was changed")
+        };
+        if let Some(obstacle) =
+            engine.repair_obstacle(session, live, &self.replaced, &TableConfig::default())?
+        {
+            return Err(refusal(obstacle).into());
+        }
+        self.delete(session)?;
+        let left = session.count(live, &self.replaced)?;
+        self.insert(session)?;
+        let given = session.count_from(&format!("({}) as given", self.incoming))?;
+        let lost = given.saturating_sub(session.count(live, &self.replaced)?.saturating_sub(left));
+        if left > 0 || lost > 0 {
+            let cause = format!(
+                "a trigger or a rule has kept {left} old rows, and left out {lost} new ones"
+            );
+            return Err(refusal(cause).into());
+        }
+        Ok(())
+    }
+
+    /// Refuses to bring in rows whose `key` a row that stays has now.
+    pub fn require_new_keys(&self, session: &mut Session, key: &[String]) -> RunResult<()> {
+        let live = session.name(&self.live);
+        let staying = format!("(select * from {live} where {})", self.staying());
+        keys::require_no_moved_rows(session, &format!("({})", self.incoming), &staying, &live, key)
     }
 
     pub fn drop_shadow(&self, session: &mut Session) -> RunResult<()> {

@@ -323,6 +323,10 @@ pub enum Event {
         digest: Digest,
     },
     CatchingUp,
+    /// The live table was written to on these days, so the catch-up reads them too.
+    Written {
+        days: Vec<Window>,
+    },
     RunningHooks,
     RanHooks,
     /// The shadow has this many rows, after a change that is no chunk.

@@ -80,6 +80,7 @@ pub struct ShadowState {
     pub keeping: Option<Side>,
     pub mark: Option<String>,
     pub is_catching_up: bool,
+    pub written: Vec<Window>,
     pub hooks_began: bool,
     pub hooks_ran: bool,
     pub watched: Option<Watched>,
@@ -335,7 +336,10 @@ impl ShadowState {
 
     fn apply(&mut self, event: &Event) {
         match event {
-            Event::Marked { mark } => (self.mark, self.is_catching_up) = (mark.clone(), false),
+            Event::Marked { mark } => {
+                (self.mark, self.is_catching_up, self.written) = (mark.clone(), false, Vec::new());
+            }
+            Event::Written { days } => self.written.extend(days),
             Event::Watched { days } => update(&mut self.watched, days),
             Event::CountedInputs { days } => update(&mut self.input_rows, days),
             Event::Follows { parents } => self.parents = parents.clone(),

@@ -172,6 +172,9 @@ fn effect(statement: &str, live: &Relation, inputs: &[String]) -> Effect {
         "set" | "pragma" => Effect::Harmless,
         "delete" | "update" | "insert" | "merge" if is_own && !is_bare => Effect::ChangesOwnRows,
         "alter" if is_own && is_reshaping(&code) => Effect::Unknown,
+        "alter" if is_own && has(&["add"]) && has(&["primary", "unique", "foreign"]) => {
+            Effect::CarriedOver
+        }
         "alter" if !is_input => Effect::Harmless,
         "delete" | "update" | "insert" | "merge" | "truncate" | "create" | "drop" | "alter" => {
             match () {
@@ -214,10 +217,10 @@ mod tests {
             Relation { database: Some("db".into()), schema: "shop".into(), name: "orders".into() };
         for (statement, expected) in [
             ("grant select on db.shop.orders to bi", Effect::CarriedOver),
+            ("alter table db.shop.orders add primary key (id)", Effect::CarriedOver),
             ("create unique index if not exists i on shop.orders (id)", Effect::CarriedOver),
             ("analyze shop.orders", Effect::Harmless),
             ("select 1", Effect::Harmless),
-            ("alter table shop.orders add primary key (id)", Effect::Harmless),
             ("insert into audit.log select count(*) from shop.orders", Effect::Harmless),
             (
                 r#"DELETE FROM "db"."shop"."orders" where id in (select id from raw.erased)"#,

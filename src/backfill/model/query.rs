@@ -89,20 +89,20 @@ impl Query {
         Ok(query)
     }
 
-    /// The analysis of `sql`, which is another spelling of this query.
+    /// This query in another spelling, `sql`, with its own analysis.
     pub fn respelled(
         &self,
         session: &mut Session,
         renderers: &Renderers,
         model: &Model,
         sql: String,
-    ) -> RunResult<Analysis> {
+    ) -> RunResult<Query> {
         let mut query = Query { sql, inputs: HashMap::new(), ..self.clone() };
         query.describe(session, model)?;
         let hint = TimeHint { column: self.analysis.time_column.clone(), key: Vec::new() };
         let aggregates = renderers.aggregates(session, &query.sql)?;
         query.analyze(model, None, &hint, aggregates)?;
-        Ok(query.analysis)
+        Ok(query)
     }
 
     fn describe(&mut self, session: &mut Session, model: &Model) -> RunResult<()> {

@@ -82,8 +82,9 @@ pub fn require_table_model(model: &Node) -> Result<()> {
         _ if model.is_python() => "is a Python model".into(),
         _ => return Ok(()),
     };
-    Err(Error::failed(format!("{} {problem}, and this needs a SQL model with a table", model.name))
-        .hint("materialize it as append_diff, incremental or table"))
+    let name = &model.name;
+    Err(Error::failed(format!("{name} {problem}, and this needs a SQL model with a table"))
+        .hint(format!("`{name}+` selects the tables that read it; or materialize it as append_diff, incremental or table")))
 }
 
 impl<'a> Model<'a> {
@@ -301,9 +302,23 @@ impl<'a> Model<'a> {
         self.render(&self.later_request(span, today, is_first), Some(span))
     }
 
+    /// A plain model's incremental query, which reads `this` or else the live table.
+    pub fn daily_run(&self, this: Option<Relation>) -> Result<Rendered> {
+        let (table_exists, parents) = (Some(true), self.parents());
+        self.render(&Request { this, table_exists, parents, ..Request::default() }, None)
+    }
+
+    /// Whether a full refresh reads the table that it replaces, as one that keeps its own history does.
+    pub fn full_refresh_reads_itself(&self) -> bool {
+        let texts = self.renderer.full_refresh_texts(self.node);
+        texts.iter().any(|sql| !scan::mentions(sql, &self.node.relation()).is_empty())
+    }
+
     fn render(&self, request: &Request, window: Option<Span>) -> Result<Rendered> {
         let mut rendered = self.renderer.render(self.node, request)?;
         rendered.sql = StandIn::apply(self.env, &self.stand_ins, rendered.sql);
+        rendered.sql_header =
+            rendered.sql_header.map(|header| StandIn::apply(self.env, &self.stand_ins, header));
         if let Some(window) = window {
             self.refuse_the_live_table(&rendered.sql)?;
             if rendered.sql.contains(PERIOD_FILTER) {

@@ -13,7 +13,7 @@ use crate::backfill::conditions::beside;
 use crate::backfill::ledger::{Event, Part, Phase, Revision, Run, Side, Watched, in_batches};
 use crate::error::{Error, Result};
 use crate::sql::Relation;
-use crate::window::{Moment, Span, Window, listed};
+use crate::window::{Moment, Span, Window, join, listed};
 
 /// What must be done again when the input of some days has changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -147,8 +147,14 @@ fn catch_up(facts: &Facts) -> Result<Catching, String> {
     let by_parents =
         facts.changed_by_parents.clone().ok_or("the shadow of a parent has changed")?;
     let was_written = format!("{table} has been written to since the run began");
+    // Its inputs were not counted, so days that are read now might not fit the others.
+    let was_one_query = facts.follows_moves
+        && run.shadow.chunks == 1
+        && run.shadow.input_rows.is_none()
+        && run.left().is_empty();
     match facts.redo {
         Redo::Everything if !written.is_empty() => return Err(was_written),
+        Redo::ThoseDays if was_one_query && !written.is_empty() => return Err(was_written),
         Redo::Everything | Redo::PastTheMark if !by_parents.is_empty() => {
             return Err("the shadow of a parent has changed".into());
         }
@@ -231,6 +237,10 @@ fn watch(facts: &Facts, past_the_mark: bool) -> Option<Step> {
     let shadow = &facts.run.shadow;
     let written = facts.live.written_since(&shadow.watched.clone().unwrap_or_default());
     let mut events: Vec<Event> = past_the_mark.then_some(Event::CatchingUp).into_iter().collect();
+    if past_the_mark {
+        let days = days_to_redo(&facts.run, facts.live).into_iter().flatten();
+        events.push(Event::Written { days: join(days.map(Window::day)) });
+    }
     events.extend(in_batches(&written).map(|days| Event::Watched { days }));
     if written.is_empty() && shadow.watched.is_none() {
         events.push(Event::Watched { days: Watched::new() });

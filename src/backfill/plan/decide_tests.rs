@@ -186,7 +186,12 @@ fn a_resumed_run() {
         decided(&[waiting, days_later], |facts| facts.can_extend = false),
         "start over: days have ended since the run began"
     );
-    let cases: [Case; 9] = [
+    let cases: [Case; 10] = [
+        (
+            &[waiting, the_5th_was_written],
+            |facts| facts.follows_moves = true,
+            "start over: shop.daily has been written to since the run began",
+        ),
         (&[half_done], |_| {}, "recover fill(11-21) check test swap"),
         (&[waiting], |facts| facts.is_probed = true, "recover check swap"),
         // L16

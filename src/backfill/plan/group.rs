@@ -21,6 +21,8 @@ pub enum Role {
 pub struct Member<'a> {
     pub node: &'a Node,
     pub role: Role,
+    /// A selector names it outright.
+    pub is_named: bool,
     /// The members that its SQL names, directly or through ephemeral models.
     pub reads: Vec<usize>,
     /// The tables of the run that it is built from, through any views.
@@ -77,11 +79,21 @@ impl<'a> Graph<'a> {
             }
         }
         graph.members = walk.members;
+        graph.members.iter_mut().for_each(|member| member.is_named = is_named(member.node));
         graph
     }
 
     pub fn tables(&self) -> impl Iterator<Item = (usize, &Member<'a>)> {
         self.members.iter().enumerate().filter(|(_, member)| member.role == Role::Table)
+    }
+
+    /// Whether the member at `at` does so with no table of the run between.
+    pub fn reads_a_selected_view(&self, at: usize) -> bool {
+        self.members[at].reads.iter().any(|read| match self.members[*read].role {
+            Role::View => true,
+            Role::ViewBetween => self.reads_a_selected_view(*read),
+            Role::Table => false,
+        })
     }
 
     pub fn is_one_table(&self) -> bool {
@@ -161,7 +173,7 @@ impl<'a> Walk<'a> {
                 _ => self.members[*at].parents.clone(),
             };
             let parents = reads.iter().flat_map(tables_of).collect();
-            self.members.push(Member { node, role, reads, parents });
+            self.members.push(Member { node, role, is_named: false, reads, parents });
             reads = vec![self.members.len() - 1];
         }
         self.seen.insert(&node.unique_id, reads.clone());

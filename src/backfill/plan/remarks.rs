@@ -4,7 +4,8 @@ use super::options::Options;
 use super::work::Work;
 use crate::backfill::ledger::{Method, Run};
 use crate::backfill::model::{Cutter, Form, Proof, Strategy};
-use crate::warehouse::find;
+use crate::sql::scan;
+use crate::warehouse::{TableConfig, find};
 
 /// Things that the user should know, and things that they should worry about.
 #[derive(Debug, Clone, Default)]
@@ -62,6 +63,26 @@ pub fn of(work: &Work, run: &Run, options: &Options) -> Remarks {
     notes.extend(work.hooks.skipped.iter().cloned());
 
     warnings.extend(query.drift_warning(model));
+    let is_built_anew = scan::mentions(&query.sql, &model.node.relation()).is_empty();
+    let has_rows = work.live.counts.rows() > 0;
+    let takes_full_refresh = model.node.setting("full_refresh") != false;
+    if model.form == Form::Plain
+        && has_rows
+        && is_built_anew
+        && takes_full_refresh
+        && model.full_refresh_reads_itself()
+    {
+        warnings.push(format!(
+            "{name} reads its own table even in a full refresh, and is built here from nothing: rows that its input no longer gives will be in the old table alone"
+        ));
+    }
+    let lacks_its_foreign_keys =
+        work.live.columns.is_empty() && TableConfig::of(model.node).has_foreign_keys();
+    if lacks_its_foreign_keys {
+        warnings.push(format!(
+            "the new table lacks the foreign keys of the contract of {name}; add them by hand, and later swaps keep them"
+        ));
+    }
     if choice.proof == Proof::Unchecked {
         warnings.push(format!(
             "nothing shows that {name} can be cut by time, and --no-probe skips the check"
@@ -87,7 +108,7 @@ pub fn of(work: &Work, run: &Run, options: &Options) -> Remarks {
     {
         if !(model.env.project.target.is_treasure_data() && column.name == "time") {
             warnings.push(format!(
-                "{name} does not give the column `{}`, so it will be NULL in the repaired days",
+                "{name} does not give the column `{}`, so it will be NULL, or have its default, in the repaired days",
                 column.name
             ));
         }

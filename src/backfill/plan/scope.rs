@@ -156,12 +156,10 @@ impl Spread<'_, '_> {
         if self.reads_unseen(changes)? {
             return Ok(None);
         }
-        let Some((time, sql)) = self.time.zip(self.over_live_tables()?) else { return Ok(None) };
-        let cut = match self.query.respelled(session, self.renderers, self.model, sql) {
-            Ok(analysis) => analysis.time.ok(),
-            Err(failure) if failure.is(Fault::User) => None,
-            Err(failure) => return Err(failure),
+        let Some((time, sql)) = self.time.zip(self.over_live_tables(self.views)?) else {
+            return Ok(None);
         };
+        let cut = self.respelled(session, sql)?.and_then(|query| query.analysis.time.ok());
         let reach = |parent: &Parent, span: &Span| {
             let theirs = parent.run.time_column()?;
             let [from, until] = [span.from, span.until].map(|bound| theirs.value_at(bound));
@@ -171,6 +169,39 @@ impl Spread<'_, '_> {
         let reached =
             changes.iter().flat_map(|(parent, spans)| spans.iter().map(|span| reach(parent, span)));
         Ok(reached.collect::<Option<Vec<Span>>>().map(Span::join))
+    }
+
+    /// The model's time that `span` of its first views reaches, where those have changed in place of a
+    /// table. None if it reaches any row.
+    pub fn of_views(&self, session: &mut Session, span: Span) -> RunResult<Option<Span>> {
+        let manifest = &self.model.env.project.manifest;
+        let is_between = |view: &&Node| {
+            let ancestors = manifest.ancestors([view.unique_id.as_str()]);
+            let is_above = |other: &&Node| {
+                other.unique_id != view.unique_id && ancestors.contains(other.unique_id.as_str())
+            };
+            self.views.iter().any(is_above)
+        };
+        let between: Vec<&Node> = self.views.iter().copied().filter(is_between).collect();
+        let sql = self.over_live_tables(&between)?;
+        let Some((time, sql)) = self.time.zip(sql) else { return Ok(None) };
+        let Some(query) = self.respelled(session, sql)? else { return Ok(None) };
+        let Ok(cut) = &query.analysis.time else { return Ok(None) };
+        let reach = |source| {
+            let (table, theirs) = query.input_time(source, time)?;
+            let [from, until] = [span.from, span.until].map(|bound| theirs.value_at(bound));
+            let (from, until) = cut.reach(&table, &theirs.name, from, until)?;
+            Some(Span { from: time.moment_of(from), until: time.moment_of(until) })
+        };
+        Ok(Some(query.analysis.time_source.iter().filter_map(reach).fold(span, Span::hull)))
+    }
+
+    /// None if it does not run, as when a parent's live table lacks a new column.
+    fn respelled(&self, session: &mut Session, sql: String) -> RunResult<Option<Query>> {
+        match self.query.respelled(session, self.renderers, self.model, sql) {
+            Err(failure) if failure.is(Fault::User) => Ok(None),
+            query => query.map(Some),
+        }
     }
 
     /// Whether its Jinja or its hooks read a parent, which its query does not show.
@@ -186,16 +217,21 @@ impl Spread<'_, '_> {
         Ok(self.query.look_ups.as_ref().is_none_or(|sent| sent.iter().chain(&hooks).any(reads_one)))
     }
 
-    /// The query as it reads the live tables, with the views between written out.
-    fn over_live_tables(&self) -> RunResult<Option<String>> {
+    /// The query as it reads the live tables, with `views` written out.
+    /// None if that is too long, or if the SQL of one may change with any row.
+    fn over_live_tables(&self, views: &[&Node]) -> RunResult<Option<String>> {
         let (model, dialect) = (self.model, self.model.env.dialect());
         let mut sql = model.stand_ins.iter().fold(self.query.sql.clone(), |sql, parent| {
             scan::replace_relation(&sql, &parent.shadow, &dialect.relation_sql(&parent.live))
         });
-        for view in self.views {
+        for view in views {
             let relation = view.relation();
             if !scan::mentions(&sql, &relation).is_empty() {
-                let rows = subquery(&model.renderer.render(view, &Request::default())?.sql);
+                let rendered = model.renderer.render(view, &Request::default())?;
+                if rendered.by_dbt || rendered.answers.queries().next().is_some() {
+                    return Ok(None);
+                }
+                let rows = subquery(&rendered.sql);
                 sql = scan::replace_table(
                     &sql,
                     &relation,

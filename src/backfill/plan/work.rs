@@ -82,11 +82,10 @@ impl Work<'_> {
             .filter(|_| self.model.form == Form::Plain)
     }
 
-    /// Whether nothing but the days of its inputs would show that a row has moved during the run.
+    /// Whether a row of an input lands in another chunk when its time changes.
     pub(super) fn follows_moves(&self) -> bool {
         self.model.form == Form::Plain
-            && self.mark_column().is_none()
-            && matches!(self.choice.cutter, Cutter::Time(_) | Cutter::TimeUnproved)
+            && matches!(self.choice.cutter, Cutter::Time(_) | Cutter::TimeUnproved | Cutter::Slice)
     }
 
     pub(super) fn redo(&self, run: &Run) -> Redo {

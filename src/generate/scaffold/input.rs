@@ -98,6 +98,14 @@ impl Input {
         found.texts().flatten().next()?.parse().ok()
     }
 
+    /// The greatest value of `column`, as text, if the warehouse can tell.
+    pub(super) fn latest(&self, project: &Project, column: &Column) -> Option<String> {
+        let warehouse = Warehouse::new(project, Access::Read);
+        let (name, rows) = (warehouse.dialect().quote(&column.name), self.rows.as_ref()?);
+        let query = format!("select max({name}) from {rows} as t");
+        warehouse.connect().ok()?.query(&query).ok()?.scalar().map(str::to_owned)
+    }
+
     /// The column that the user means by `name`, spelled as the warehouse has it.
     pub fn column(&self, name: &str) -> Result<Column> {
         if self.columns.is_empty() {

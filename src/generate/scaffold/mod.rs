@@ -71,6 +71,18 @@ impl Scaffold {
         self.style == Style::TreasureData && self.kind != Kind::Upsert
     }
 
+    /// A number or a text can hold a time in several ways, which one of the input's values tells apart.
+    pub fn refine_time_type(&mut self, project: &Project) -> Result<()> {
+        let column = self.input.column(&self.time_column)?;
+        let kind = TimeType::of(&column.data_type).filter(|_| self.time_type.is_none());
+        if let Some(kind @ (TimeType::Epoch | TimeType::Text)) = kind
+            && let Some(value) = self.input.latest(project, &column)
+        {
+            self.time_type = Some(kind.refined_by(&value).name().to_owned());
+        }
+        Ok(())
+    }
+
     /// The input's first day, if the warehouse can tell.
     pub fn first_day(&self, project: &Project) -> Result<Option<Date>> {
         let column = self.input.column(&self.time_column)?;

@@ -234,14 +234,7 @@ pub fn time_type<'a>(scaffold: &'a Scaffold, time: &Column) -> Result<&'a str> {
         (Some(given), _) => given,
         (_, None) if time.data_type.is_empty() && scaffold.style == Style::TreasureData => "epoch",
         (_, None) if time.data_type.is_empty() => "timestamp",
-        (_, Some(TimeType::Date)) => "date",
-        (_, Some(TimeType::Timestamp | TimeType::LocalTimestamp)) => "timestamp",
-        (_, Some(TimeType::Timestamptz)) => "timestamptz",
-        (_, Some(TimeType::Epoch)) => "epoch",
-        (_, Some(TimeType::EpochMillis)) => "epoch_millis",
-        (_, Some(TimeType::Text)) => "text",
-        (_, Some(TimeType::DayNumber)) => "day_number",
-        (_, Some(TimeType::DayText)) => "day_text",
+        (_, Some(kind)) => kind.name(),
         (_, None) => {
             return Err(Error::failed(format!(
                 "`{}` holds {}, not a time",

@@ -145,6 +145,72 @@ fn l16_after_one_dbt_run_the_table_is_a_full_refresh(lab: Lab) {
 }
 on_engines!(l16_after_one_dbt_run_the_table_is_a_full_refresh);
 
+fn what_a_daily_run_would_read_is_read_again(lab: Lab) {
+    shop::set_up(&lab);
+    let config = "{{ config(materialized='incremental', incremental_strategy='delete+insert', unique_key='id') }}";
+    let all = "select id, happened_at, amount from $schema.events";
+    let chained = "select id, happened_at, lead(id) over (partition by user_id order by id) as next_id from $schema.events";
+    let mark = "(select max(happened_at) from {{ this }})";
+    let asked =
+        "'{{ run_query('select max(happened_at) from ' ~ this)[0][0] if execute }}'::timestamp";
+    let models = [
+        ("lookback", all, format!("happened_at >= {mark} - interval '20 days'")),
+        ("asks", all, format!("happened_at >= {asked} - interval '20 days'")),
+        (
+            "chained",
+            chained,
+            format!("user_id in (select user_id from $schema.events where happened_at > {mark})"),
+        ),
+        ("behind", chained, format!("happened_at > {mark}")),
+    ];
+    for (name, sql, filter) in &models {
+        let later = format!("{{% if is_incremental() %}} where {filter} {{% endif %}}");
+        lab.write(&format!("models/{name}.sql"), &format!("{config} {sql} {later}"));
+    }
+    let (project, interrupt) = (load(&lab), Interrupt::default());
+    let changes = |day: u32| {
+        vec![
+            format!("update shop.events set amount = '{day}00' where id = 80"),
+            format!(
+                "insert into shop.events values ({day}000, timestamp '2024-02-0{day} 00:00:00', 1, '1')"
+            ),
+        ]
+    };
+    // No day's count changes but the last, and the new mark puts the update out of dbt's sight.
+    for (day, (name, sql, _)) in (1..).zip(&models[..2]) {
+        lab.execute(&[&format!("create table $schema.{name} as {sql}")]);
+        let warehouse = Warehouse::new(&project, Access::Write);
+        let env = env(&project, &warehouse, &interrupt, before_the_second_chunk(changes(day)));
+        backfill(&env, name, options("16d")).unwrap();
+        drop(env);
+        drop(warehouse);
+        assert_rows(&lab, name, sql);
+    }
+
+    // Before a late swap, the daily job updates an old row of a model that is cut by key.
+    lab.execute(&[&format!("create table $schema.chained as {chained}")]);
+    shop::backfill(&lab, "chained --no-swap").ok().says("Method: key");
+    lab.execute(&[
+        "insert into $schema.events values (3000, timestamp '2024-02-03 00:00:00', 0, '1')",
+    ]);
+    lab.dbt(&["run", "--select", "chained"]).ok();
+    shop::backfill(&lab, "chained").ok();
+    assert_rows(&lab, "chained", chained);
+
+    // It was far behind, so it brings a row that is older than the shadow's mark.
+    lab.execute(&[&format!(
+        "create table $schema.behind as select * from ({chained}) as m where id < 50"
+    )]);
+    shop::backfill(&lab, "behind --no-swap").ok();
+    lab.execute(&[
+        "insert into $schema.events values (4000, timestamp '2024-01-15 01:00:00', 999, '1')",
+    ]);
+    lab.dbt(&["run", "--select", "behind"]).ok();
+    shop::backfill(&lab, "behind").ok();
+    assert_rows(&lab, "behind", chained);
+}
+on_engines!(what_a_daily_run_would_read_is_read_again: duckdb, postgres);
+
 fn a_row_that_moves_between_chunks_is_there_once(lab: Lab) {
     shop::set_up(&lab);
     let all = "select id, happened_at from $schema.events";
@@ -152,6 +218,11 @@ fn a_row_that_moves_between_chunks_is_there_once(lab: Lab) {
     lab.write("models/copied.sql", &format!("{{{{ config(materialized='table') }}}} {all}"));
     let config = "materialized='table', unique_key='user_id', event_time='happened_at'";
     lab.write("models/latest.sql", &format!("{{{{ config({config}) }}}} {latest}"));
+    let newer = "{% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}";
+    lab.write(
+        "models/marked.sql",
+        &format!("{{{{ config(materialized='incremental') }}}} {all} {newer}"),
+    );
     let (project, interrupt) = (load(&lab), Interrupt::default());
     let to = |day: u32, rows: &str| {
         format!(
@@ -165,6 +236,8 @@ fn a_row_that_moves_between_chunks_is_there_once(lab: Lab) {
         ("copied", options("8d"), vec![to(20, "id = 3")], all),
         // Into one, it would be missing, and a new row hides that its day has lost it.
         ("copied", options("8d"), vec![to(2, "id = 176"), arrival.into(), arrival.into()], all),
+        ("marked", options("8d"), vec![to(20, "id = 4"), to(2, "id = 170")], all),
+        ("copied", slices.clone(), vec![to(20, "id = 5"), to(3, "id = 160")], all),
         ("latest", slices, vec![to(20, "id = 3"), to(21, "id = 7"), to(22, "id < 40")], latest),
     ] {
         let warehouse = Warehouse::new(&project, Access::Write);

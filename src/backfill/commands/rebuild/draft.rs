@@ -99,7 +99,7 @@ fn draft_of<'a>(
         member.parents.iter().filter_map(|parent| drafts.get(parent)).collect();
     let is_resumed = !retry.restart && table.history.unfinished().is_some_and(Run::has_work);
     let reads_shadows = parents.iter().any(|parent| !matches!(parent, Draft::Nothing))
-        || reads_a_selected_view(order, at);
+        || order.graph.reads_a_selected_view(at);
     let must_wait = parents.iter().any(|parent| matches!(parent, Draft::Later { .. }))
         || (is_resumed && reads_shadows);
     let planned = parents
@@ -108,7 +108,7 @@ fn draft_of<'a>(
         .map(|plan| plan.as_parent(plan.run.clone()));
     let context = order.context((at, leader), planned.collect(), Vec::new(), retry.clone());
     let inputs_differ = parents.iter().filter_map(|parent| parent.plan()).any(changes_columns)
-        || reads_a_selected_view(order, at);
+        || order.graph.reads_a_selected_view(at);
     match (!must_wait).then(|| Plan::make(session, table, member.node, &context)).transpose() {
         Ok(Some(Some(plan))) => Ok(Draft::Plan(Box::new(plan))),
         Ok(Some(None)) => Ok(Draft::Nothing),
@@ -122,14 +122,6 @@ fn draft_of<'a>(
         }
         Err(failure) => Err(failure),
     }
-}
-
-fn reads_a_selected_view(order: &Order, at: usize) -> bool {
-    order.member(at).reads.iter().any(|read| match order.member(*read).role {
-        Role::View => true,
-        Role::ViewBetween => reads_a_selected_view(order, *read),
-        Role::Table => false,
-    })
 }
 
 fn changes_columns(plan: &Plan) -> bool {

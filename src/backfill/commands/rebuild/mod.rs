@@ -6,6 +6,7 @@ mod order;
 mod pool;
 mod prepare;
 mod run;
+mod views;
 
 use std::collections::BTreeSet;
 

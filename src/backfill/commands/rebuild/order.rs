@@ -121,6 +121,10 @@ impl<'a> Order<'a> {
             .map(|member| member.node)
     }
 
+    fn follows_views(&self, at: usize) -> bool {
+        !self.member(at).is_named && self.graph.reads_a_selected_view(at)
+    }
+
     pub fn has_tests(&self, node: &Node) -> bool {
         self.tests_of.contains_key(node.unique_id.as_str())
     }
@@ -147,6 +151,7 @@ impl<'a> Order<'a> {
             words: &self.words,
             group: self.graph.group(at, leader),
             parents,
+            follows_views: self.follows_views(at),
             stand_ins,
             views: &self.views,
             replaced_views: &self.replaced_views,
@@ -177,7 +182,10 @@ impl<'a> Order<'a> {
                     && (own.spec.kind == Kind::InPlace)
                         == (options.is_repair() && own.old.is_some());
             job.code == crate::review::code_stamp(self.env.project, member.node)
-                && (has_its_range || options.missing || !member.parents.is_empty())
+                && (has_its_range
+                    || options.missing
+                    || !member.parents.is_empty()
+                    || self.follows_views(*at))
         };
         !options.restart && self.tables.iter().zip(tables).all(is_as_asked)
     }

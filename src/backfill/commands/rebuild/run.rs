@@ -6,20 +6,19 @@ use std::sync::Mutex;
 use super::draft::{Draft, Drafts};
 use super::order::Order;
 use super::prepare::{Failure, Preparing, Ready};
+use super::views::{view_query, view_records};
 use crate::backfill::checks::{DayCounts, dbt_tests};
 use crate::backfill::commands::report::{Cut, Outline, Summary, Totals};
 use crate::backfill::error::{Remedy, RunError, RunResult};
 use crate::backfill::execute::publish::{self, Entry};
 use crate::backfill::execute::{last_look, old_tables, scratch_views};
-use crate::backfill::ledger::{Event, Phase, ViewRecord};
+use crate::backfill::ledger::{Event, Phase};
 use crate::backfill::lock::{TableLock, with_locks};
 use crate::backfill::model::{StandIn, Strategy};
 use crate::backfill::plan::{Plan, Remarks, Retry, Step};
 use crate::backfill::session::Session;
 use crate::error::{Error, Result};
 use crate::project::Node;
-use crate::render::Request;
-use crate::sql::scan;
 use crate::warehouse::Fault;
 
 /// How often one table, or the publish, is tried again by itself.
@@ -197,6 +196,8 @@ impl<'a> Running<'_, 'a> {
                 order.options.is_repair(),
             )?;
         }
+        let queries = order.selected_views().map(|view| view_query(order, view, &stand_ins));
+        let queries: Vec<String> = queries.collect::<Result<_>>()?;
         scratch_views::drop_all(session, locks)?;
         for (nth, Ready { plan, prepared }) in ready {
             self.count(*nth, plan, &prepared.after);
@@ -204,7 +205,7 @@ impl<'a> Running<'_, 'a> {
         if order.options.no_swap {
             ready.iter().try_for_each(|(nth, _)| wait(session, &locks[*nth]))?;
         } else if !ready.is_empty() {
-            self.publish(session, locks, ready)?;
+            self.publish(session, locks, ready, queries)?;
         }
         self.sum_up(locks, ready.iter().map(|(nth, _)| *nth).collect())
     }
@@ -214,10 +215,11 @@ impl<'a> Running<'_, 'a> {
         session: &mut Session<'a>,
         locks: &mut [TableLock],
         ready: &[(usize, Ready<'a>)],
+        view_queries: Vec<String>,
     ) -> RunResult<()> {
         ready.iter().try_for_each(|(_, ready)| ready.plan.work.require_same_day(session.env))?;
         TableLock::refresh_all(locks, session)?;
-        let views = view_records(session, self.order)?;
+        let views = view_records(session, self.order, view_queries)?;
         let places: Vec<_> = ready
             .iter()
             .map(|(_, ready)| {
@@ -288,14 +290,4 @@ fn wait(session: &mut Session, lock: &TableLock) -> RunResult<()> {
         )?;
     }
     Ok(lock.ledger.record(session, &[Event::Waiting])?)
-}
-
-fn view_records(session: &mut Session, order: &Order) -> RunResult<Vec<ViewRecord>> {
-    let renderer = order.renderers.at(order.env.clock);
-    let record = |node: &Node| {
-        let (view, sql) = (node.relation(), renderer.render(node, &Request::default())?.sql);
-        let new = Some(scan::without_final_semicolon(&sql).trim().to_owned());
-        Ok(ViewRecord { old: session.engine.view_sql(session, &view)?, view, new })
-    };
-    order.selected_views().map(record).collect()
 }

@@ -35,6 +35,8 @@ pub struct Context<'c, 'a> {
     pub words: &'c [String],
     pub group: Option<Group>,
     pub parents: Vec<Parent>,
+    /// It was selected as a child of a view, so the range is that view's.
+    pub follows_views: bool,
     pub stand_ins: Vec<StandIn>,
     /// The views of the run, children first.
     pub views: &'c [&'a Node],

@@ -155,7 +155,7 @@ fn require_layout(session: &mut Session, live: &Relation, work: &Work, run: &Run
         engine.repair_obstacle(session, live, &replaced, &config)?.map(|obstacle| {
             Error::refused(format!("{live} cannot be repaired in place"))
                 .note(obstacle)
-                .hint("repair a shorter range at a time, or rebuild the table")
+                .hint("mend that first, repair a shorter range, or rebuild the table")
         })
     } else {
         engine.layout_obstacle(session, live, &config)?.map(|obstacle| {

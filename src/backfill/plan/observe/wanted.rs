@@ -8,7 +8,7 @@ use crate::backfill::plan::resume::Identity;
 use crate::backfill::plan::scope::{self, Spread};
 use crate::backfill::session::Session;
 use crate::error::Result;
-use crate::window::{Moment, Span};
+use crate::window::{Moment, Span, add_days};
 
 use super::{Context, Observer, Wanted};
 use crate::backfill::plan::work::Work;
@@ -57,7 +57,11 @@ impl<'a> Observer<'_, 'a> {
         } else if parents.is_empty() {
             let has_no_range = is_in_group
                 && (work.time.is_none() || kind == Kind::Rebuild && options.is_repair());
-            return Ok(Some(if has_no_range { self.whole(work, kind)? } else { as_asked }));
+            return Ok(Some(match () {
+                _ if has_no_range => self.whole(work, kind)?,
+                _ if context.follows_views => self.after_views(session, work, as_asked)?,
+                _ => as_asked,
+            }));
         }
         let changes = parents.iter().map(|parent| Some((parent, parent.changed.clone()?)));
         let reached = match changes.collect::<Option<Vec<_>>>() {
@@ -85,6 +89,31 @@ impl<'a> Observer<'_, 'a> {
             only: Some(spans),
             outside: Some(Outside::Keep),
         }))
+    }
+
+    /// A range is of the views that the selection starts at, and spreads from them as from a table.
+    fn after_views(
+        &self,
+        session: &mut Session,
+        work: &Work<'a>,
+        asked: Wanted,
+    ) -> RunResult<Wanted> {
+        let keeps_the_rest = asked.kind == Kind::InPlace
+            || (work.model.form == Form::Plain && asked.outside != Some(Outside::Drop));
+        let (from, until) = (self.context.options.from, self.context.options.until);
+        let Some(bound) = from.or(until).filter(|_| keeps_the_rest && self.table.exists()) else {
+            return Ok(asked);
+        };
+        let day = |days: i64| Moment::from(add_days(bound.date(), days));
+        let span = Span { from: from.unwrap_or(day(-1)), until: until.unwrap_or(day(1)) };
+        Ok(match self.spread(work).of_views(session, span)? {
+            Some(reached) => Wanted {
+                from: from.map(|_| reached.from),
+                until: until.map(|_| reached.until).or(asked.until),
+                ..asked
+            },
+            None => self.whole(work, asked.kind)?,
+        })
     }
 
     pub(super) fn begin(&self, work: &Work) -> Result<Option<Moment>> {

@@ -85,6 +85,16 @@ impl Engine for Postgres {
         obstacles::to_a_swap(connection, live, new_columns, replaced_views)
     }
 
+    fn repair_obstacle(
+        &self,
+        connection: &mut dyn Connection,
+        live: &Relation,
+        replaced: &str,
+        _: &TableConfig,
+    ) -> SqlResult<Option<String>> {
+        obstacles::to_a_repair(connection, live, replaced)
+    }
+
     fn hidden_rows(
         &self,
         connection: &mut dyn Connection,

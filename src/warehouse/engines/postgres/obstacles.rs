@@ -1,4 +1,4 @@
-//! What would make a swap fail or do harm, found before the long work and with no write.
+//! What would make a swap or a repair fail or do harm, found before the long work and with no write.
 
 use super::views::{self, View};
 use super::{Postgres, oid};
@@ -113,6 +113,47 @@ fn dependants(id: &str) -> String {
          or (refclassid = 'pg_type'::regclass and deptype = 'n' and classid <> 'pg_rewrite'::regclass \
              and refobjid = (select reltype from pg_class where oid = {id}))"
     )
+}
+
+/// A delete would fail on the rows that refer to those of `replaced`, or take them along.
+pub fn to_a_repair(
+    connection: &mut dyn Connection,
+    live: &Relation,
+    replaced: &str,
+) -> SqlResult<Option<String>> {
+    let table = oid(live);
+    let columns = |of: &str, numbers: &str| {
+        format!(
+            "(select string_agg(quote_ident(attname), ', ' order by array_position({numbers}, attnum)) \
+             from pg_attribute where attrelid = {of} and attnum = any({numbers}))"
+        )
+    };
+    let keys = connection.query(&format!(
+        "select conname, conrelid::regclass, {}, {}, conrelid = {table}, \
+             has_table_privilege(conrelid, 'select') and not row_security_active(conrelid) \
+         from pg_constraint where contype = 'f' and conparentid = 0 and not (condeferred and confdeltype = 'a') \
+         and (confrelid = {table} or confrelid in (select relid from pg_partition_tree({table})))",
+        columns("conrelid", "conkey"),
+        columns("confrelid", "confkey"),
+    ))?;
+    for key in keys.texts() {
+        let [name, child, own, theirs, is_itself, is_visible] = &key[..] else { continue };
+        let stays = match is_itself.as_str() {
+            "true" => format!("not coalesce({replaced}, false)"),
+            _ => "true".into(),
+        };
+        let referring = format!(
+            "select 1 from {child} where {stays} and ({own}) in (select {theirs} from {} where {replaced}) limit 1",
+            live.sql()
+        );
+        if is_visible != "true" || !connection.query(&referring)?.rows.is_empty() {
+            return Ok(Some(format!(
+                "rows of {child} refer to its rows by the foreign key {name}; \
+                 only a key that is `deferrable initially deferred`, with no `on delete` action, lets them be replaced"
+            )));
+        }
+    }
+    Ok(None)
 }
 
 /// A view, policy or trigger that uses a column.
