@@ -47,6 +47,18 @@ fn dbts_own_python_is_found_after_each_installer() {
 }
 
 #[test]
+fn flags_from_dbt_get_a_tip() {
+    let lab = Lab::offline();
+    for (flag, tip) in [
+        ("--to", "ends with --until"),
+        ("-s", "no flag before"),
+        ("--full-refresh", "leave it out"),
+    ] {
+        lab.backstitch(&["backfill", "orders", flag]).exits(2).says(tip);
+    }
+}
+
+#[test]
 fn shells_complete_commands_and_flags() {
     let lab = Lab::offline();
     for shell in ["zsh", "fish", "powershell", "elvish"] {

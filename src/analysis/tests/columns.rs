@@ -8,6 +8,13 @@ fn the_time_column_is_an_event_time_and_shows_its_grain() {
     for (sql, column, grain, kind, source) in [
         ("select loaded_at, ts from orders", "ts", Unit::Hour, None, "ts"),
         ("select id, loaded_at from orders", "loaded_at", Unit::Hour, None, "loaded_at"),
+        (
+            "select id as current_dt, loaded_at from orders",
+            "loaded_at",
+            Unit::Hour,
+            None,
+            "loaded_at",
+        ),
         ("select now() as built_at, day from daily", "day", Unit::Day, None, "day"),
         (
             "select max(ts) as last_at, ts::date as d from events group by 2",

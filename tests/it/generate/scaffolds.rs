@@ -142,6 +142,32 @@ fn the_treasure_data_style_builds_and_backfills(lab: Lab) {
     backfills_to_one_shot(&lab, &cases);
 }
 
+on_engines!(a_number_or_a_text_is_told_by_its_value: postgres);
+
+fn a_number_or_a_text_is_told_by_its_value(lab: Lab) {
+    lab.execute(&[
+        "create schema shop",
+        "create table shop.events as select 1709251200000 as millis, 20240301 as day_number, '20240301'::text as day_text",
+    ]);
+    lab.write(
+        "models/sources.yml",
+        "version: 2\nsources: [{name: raw, schema: shop, tables: [{name: events}]}]",
+    );
+    for (column, kind) in
+        [("millis", "epoch_millis"), ("day_number", "day_number"), ("day_text", "day_text")]
+    {
+        new(&lab, "daily", &["--time-column", column]).ok();
+        let model = lab.read("models/daily.sql");
+        assert!(
+            model.contains("begin='2024-03-01'") && model.contains(&format!("'{kind}'")),
+            "{model}"
+        );
+        for ending in ["sql", "yml"] {
+            std::fs::remove_file(lab.dir.join(format!("models/daily.{ending}"))).unwrap();
+        }
+    }
+}
+
 on_engines!(awkward_names_stay_text: postgres);
 
 fn awkward_names_stay_text(lab: Lab) {

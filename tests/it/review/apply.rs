@@ -8,6 +8,7 @@ fn reports_dependants_and_finishes_when_run_again(lab: Lab) {
     lab.write("models/base.sql", &format!("{TABLE} select 1 as n"));
     lab.write("models/over_base.sql", "select n from {{ ref('base') }}");
     lab.write("models/shown.sql", "select 1 as n");
+    lab.write("models/copied.sql", &format!("{TABLE} select n from {{{{ ref('shown') }}}}"));
     deploy_with_dbt(&lab);
     let state = lab.read("state/manifest.json");
     lab.execute(&["create view $schema.report as select n from $schema.base"]);
@@ -20,7 +21,7 @@ fn reports_dependants_and_finishes_when_run_again(lab: Lab) {
         run(&lab, APPLY).exits(1).says("dbt would drop the view shop.mine");
         lab.execute(&["drop view $schema.mine"]);
         run(&lab, APPLY).exits(2).says("could not build the views").says("shop.late");
-        assert_eq!(lab.tables(), ["base", "over_base", "report", "shown"]);
+        assert_eq!(lab.tables(), ["base", "copied", "over_base", "report", "shown"]);
         lab.execute(&["create table $schema.late as select 2 as n"]);
     } else {
         plan(&lab, "");
@@ -30,7 +31,10 @@ fn reports_dependants_and_finishes_when_run_again(lab: Lab) {
     assert_eq!(lab.read("state/manifest.json"), state);
 
     lab.execute(&["drop view $schema.report"]);
-    run(&lab, APPLY).ok();
+    let applied = run(&lab, APPLY).ok();
+    if lab.engine == Engine::Postgres {
+        applied.says("until the next `dbt run`: copied");
+    }
     assert!(!lab.tables().iter().any(|name| name.contains("base")));
     assert_eq!(plan(&lab, ""), NOTHING);
 }
