@@ -316,6 +316,10 @@ pub(super) fn read_count(text: Option<&str>) -> Result<u64> {
 }
 
 impl Connection for Session<'_> {
+    fn is_between_transactions(&self) -> bool {
+        !self.in_transaction
+    }
+
     fn execute(&mut self, sql: &str) -> SqlResult<Option<u64>> {
         self.meter(sql)?;
         self.send(|connection, fences| {

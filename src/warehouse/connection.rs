@@ -26,6 +26,11 @@ pub trait Connection: Send {
     /// Whether the session is known to be over, so that the caller must open another.
     fn is_closed(&self) -> bool;
 
+    /// Whether it is known that no transaction is open, which a failed statement would abort.
+    fn is_between_transactions(&self) -> bool {
+        false
+    }
+
     /// Labels this session's statements, where the engine lists them by label: Trino's source
     /// becomes `backstitch <tag>`.
     fn tag(&mut self, _tag: &str) {}

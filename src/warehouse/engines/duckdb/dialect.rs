@@ -64,7 +64,9 @@ impl Dialect for DuckDb {
         let name = literal(&relation.sql());
         let quickly = format!("select name, type from pragma_table_info({name}) order by cid");
         let has_quote = relation.parts().any(|part| part.contains('"'));
-        match (!has_quote).then(|| connection.query(&quickly)) {
+        // It fails if there is no such table.
+        let may_fail = connection.is_between_transactions();
+        match (may_fail && !has_quote).then(|| connection.query(&quickly)) {
             Some(Ok(found)) => Ok(columns(found)),
             Some(Err(error)) if error.fault != Fault::User => Err(error),
             _ => Ok(columns(connection.query(&self.columns_sql(relation))?)),
