@@ -137,6 +137,7 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, help="default: a new release build")
     parser.add_argument("--small", action="store_true", help="a quick trial of this script")
     parser.add_argument("--repeats", type=int, default=3, help="quick runs give their median")
+    parser.add_argument("--trino-days", type=int, default=30, help="of the 365; a day takes 0.2 s")
     lists = {"engines": [*ENGINES], "models": [*MODELS], "contenders": CONTENDERS, "parts": PARTS}
     for name, choices in lists.items():
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
@@ -146,7 +147,7 @@ def main() -> None:
     options.binary = backstitch_binary(options.binary)
 
     size = Size(100_000, 20) if options.small else Size(2_000_000, 365)
-    trino_days = 3 if options.small else 30
+    trino_days = 3 if options.small else options.trino_days
     trino_size = Size(size.rows * trino_days // size.days, trino_days)
     parts = list(options.parts)
     for name in (name for name in ENGINES if name in options.engines):

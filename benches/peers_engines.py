@@ -219,3 +219,14 @@ class Trino(Engine):
     def target(self) -> dict[str, Any]:
         limits = {"query_max_memory_per_node": MEMORY_LIMIT} if self.is_limited else {}
         return {"type": "trino", **self.login(), "timezone": "UTC", "session_properties": limits}
+
+    def require_rows(self, name: str, query: str) -> None:
+        """By count and checksum, as `except all` of millions of rows exhausts the small server."""
+        described = self.run([f"describe {self.out}.{name}"])
+        columns = ", ".join(f'"{column[0]}"' for column in described)
+        found, expected = (
+            self.run([f"select count(*), checksum(row({columns})) from {rows} as r"])[0]
+            for rows in [f"{self.out}.{name}", f"({query})"]
+        )
+        if not found[0] or found != expected:
+            sys.exit(f"{name} on {self.name} differs from one query over all days")

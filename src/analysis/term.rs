@@ -230,7 +230,13 @@ impl Term {
             Form::Function(function) => format!("{function}({})", args.join(", ")),
             Form::Operator(operator) => format!("({})", args.join(&format!(" {operator} "))),
             Form::AtTimeZone => format!("({})", args.join(" at time zone ")),
-            Form::Extract(field) => format!("extract({field} from {first})"),
+            Form::Extract(field) => match &call.args[0] {
+                // On BigQuery `at time zone` is a part of `extract`, and no expression of its own.
+                Term::Call(inner) if inner.form == Form::AtTimeZone => {
+                    format!("extract({field} from {})", &first[1..first.len() - 1])
+                }
+                _ => format!("extract({field} from {first})"),
+            },
             Form::Suffix(suffix) => format!("({first}{suffix})"),
             Form::Case => {
                 let arms = args.chunks(2).map(|arm| match arm {

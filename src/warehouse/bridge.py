@@ -125,7 +125,7 @@ class DuckDb:
 
 class Adapter:
     def __init__(self, profile: Message, read_only: bool) -> None:
-        import multiprocessing
+        import multiprocessing.dummy
         from types import SimpleNamespace
 
         credentials, self.context = load_credentials(profile)
@@ -145,7 +145,9 @@ class Adapter:
             flags={},
         )
         kind = FACTORY.get_adapter_class_by_name(profile["type"])
-        self.adapter: Any = kind(config, multiprocessing.get_context("spawn"))
+        # Threads' locks will do. Those of processes start a tracker, which warns when we exit.
+        locks: Any = multiprocessing.dummy
+        self.adapter: Any = kind(config, locks)
         self.is_postgres = profile["type"] == "postgres"
         self.read_only = read_only
 

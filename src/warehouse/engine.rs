@@ -335,6 +335,11 @@ pub trait Engine: Dialect {
         None
     }
 
+    /// `query`, whose inputs are limited already, in a form that a filter on its rows is not pushed into.
+    fn fenced(&self, query: String) -> String {
+        query
+    }
+
     /// Where an `insert` keeps its query to one core and a table's creation does not: statements,
     /// for a chunk's transaction, that put the rows of `query` in a table, and a query for them.
     fn gather_in_parallel(

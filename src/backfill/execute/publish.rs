@@ -390,7 +390,16 @@ fn finish_one(session: &mut Session, lock: &TableLock, run: &Run) -> RunResult<(
 
 /// Ends the runs of a publish. The leader's is last, as it holds the group together.
 pub fn end(session: &mut Session, locks: &[&TableLock]) -> RunResult<()> {
-    locks.iter().rev().try_for_each(|lock| {
-        Ok(session.uninterrupted(|session| lock.ledger.record(session, &[Event::Finished]))?)
+    session.uninterrupted(|session| {
+        let shares_a_commit = session.commits_with_ledger() && locks.len() > 1;
+        if !shares_a_commit {
+            let end = |lock: &&TableLock| lock.ledger.record(session, &[Event::Finished]);
+            return Ok(locks.iter().rev().try_for_each(end)?);
+        }
+        locks.iter().try_for_each(|lock| lock.ledger.flush(session))?;
+        Journal::around(session, true, |session, journal| {
+            let end = |lock: &&TableLock| journal.write(session, &lock.ledger, &[Event::Finished]);
+            locks.iter().try_for_each(end)
+        })
     })
 }

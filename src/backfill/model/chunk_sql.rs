@@ -111,7 +111,8 @@ impl ChunkSql<'_> {
                     [times.from, times.until].map(|bound| Some(time.value_at(bound?)));
                 let limit =
                     TimeLimit { from, until, with_nulls: times.with_nulls, kind: time.kind };
-                cut.limit(&limit, &|value, kind| self.engine.time_literal(value, kind))
+                let sql = cut.limit(&limit, &|value, kind| self.engine.time_literal(value, kind));
+                if cut.prunes() { self.engine.fenced(sql) } else { sql }
             }
             (Cutter::TimeUnproved, Some(time)) => self.with_sources_limited(time, times),
             _ => self.query.sql.clone(),

@@ -81,7 +81,7 @@ impl PinnedClock {
     }
 }
 
-/// Each place where `sql` reads the clock, and how, in lower case and without spaces.
+/// Each place where `sql` reads the clock, and how, with its name in lower case and without spaces.
 fn readings(sql: &str) -> Vec<(Range<usize>, String)> {
     let code: Vec<Token> = scan::code(sql).collect();
     let text = |at: usize| code.get(at).map_or("", |token| token.text);
@@ -92,11 +92,13 @@ fn readings(sql: &str) -> Vec<(Range<usize>, String)> {
             _ if is_a_name || !(is_one_of(&WORDS) || is_one_of(&CALLS)) => return None,
             ("(", ")", _) => at + 2,
             ("(", precision, ")") if precision.parse::<u8>().is_ok() => at + 3,
+            ("(", zone, ")") if zone.starts_with(['\'', '"']) => at + 3,
             ("(", ..) => return None,
             _ if is_one_of(&WORDS) => at,
             _ => return None,
         };
-        let call: String = code[at..=last].iter().map(|token| token.text.to_lowercase()).collect();
+        let arguments: String = code[at + 1..=last].iter().map(|token| token.text).collect();
+        let call = code[at].text.to_lowercase() + &arguments;
         Some((code[at].start..code[last].start + code[last].text.len(), call))
     };
     (0..code.len()).filter_map(reading).collect()
@@ -115,5 +117,6 @@ mod tests {
             clock.apply("select NOW( ), t.now, now, 'now()', Current_Date - 3, current_timestamp(3) as current_date"),
             "select N, t.now, now, 'now()', D - 3, T as current_date"
         );
+        assert_eq!(readings("CURRENT_DATE( 'Asia/Tokyo' )")[0].1, "current_date('Asia/Tokyo')");
     }
 }

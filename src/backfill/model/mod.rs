@@ -4,6 +4,7 @@ mod chunk_sql;
 mod clock;
 mod columns;
 mod fingerprint;
+mod hook_effect;
 mod hooks;
 mod method;
 mod query;

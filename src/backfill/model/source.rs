@@ -316,6 +316,7 @@ impl<'a> Model<'a> {
 
     fn render(&self, request: &Request, window: Option<Span>) -> Result<Rendered> {
         let mut rendered = self.renderer.render(self.node, request)?;
+        StandIn::require_replaceable(&self.stand_ins, self.node, &rendered.sql)?;
         rendered.sql = StandIn::apply(self.env, &self.stand_ins, rendered.sql);
         rendered.sql_header =
             rendered.sql_header.map(|header| StandIn::apply(self.env, &self.stand_ins, header));
@@ -372,6 +373,22 @@ impl<'a> Model<'a> {
 }
 
 impl StandIn {
+    /// Refuses `sql`, which is that of `node`, if it would go on reading a parent's old rows.
+    pub fn require_replaceable(stand_ins: &[StandIn], node: &Node, sql: &str) -> Result<()> {
+        let Some(parent) = stand_ins.iter().find(|parent| scan::may_hide(sql, &parent.live)) else {
+            return Ok(());
+        };
+        let (name, live) = (&node.name, &parent.live);
+        Err(Error::refused(format!(
+            "{name} may read {live} where its shadow cannot take its place"
+        ))
+        .note("its SQL has a query in a string, a computed table name or a wildcard")
+        .hint(format!(
+            "read it through ref(), or add --exclude {}+ --restart and rebuild that afterwards",
+            node.label()
+        )))
+    }
+
     /// `sql` with each parent's shadow in the place of its table, even where that is named without `ref`.
     pub fn apply(env: &Env, stand_ins: &[StandIn], sql: String) -> String {
         let (dialect, text) = (env.dialect(), sql.to_lowercase());

@@ -73,3 +73,23 @@ fn a_table_that_keeps_its_own_history_is_warned_of(lab: Lab) {
     assert!(!plan.to_string().contains("usual reads its own table"));
 }
 on_engines!(a_table_that_keeps_its_own_history_is_warned_of: duckdb);
+
+fn a_parent_named_in_a_string_is_followed_or_refused(lab: Lab) {
+    shop::set_up(&lab);
+    model(&lab, "base", "table", STAGED);
+    let named = "select id, amount, '{{ ref('base').name }}' as origin from query_table('{{ ref('base') }}')";
+    model(&lab, "child", "table", named);
+    backfill(&lab, "base+").ok();
+    lab.execute(&["update $schema.events set amount = '1000'"]);
+    backfill(&lab, "base+").ok();
+    assert_rows(&lab, "child", "select id, 1000, 'base' from $schema.events");
+
+    lab.execute(&["update $schema.events set amount = '7'"]);
+    let by_hand = "from query('select id, amount from $schema.base') -- {{ ref('base') }}";
+    model(&lab, "child", "table", by_hand);
+    backfill(&lab, "base+").exits(1).says("child may read").says("--exclude child+");
+    backfill(&lab, "base+ --exclude child+ --restart").ok();
+    backfill(&lab, "child").ok();
+    assert_rows(&lab, "child", "select id, 7 from $schema.events");
+}
+on_engines!(a_parent_named_in_a_string_is_followed_or_refused: duckdb);

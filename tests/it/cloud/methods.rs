@@ -1,7 +1,7 @@
 //! Every method, a group with a view and a test in it, and `diff`, `swap` and `edit`.
 
 use super::shop::{self, DAILY, TODAY, change_events, one_shot, run};
-use super::{Cloud, on_each_service};
+use super::{Cloud, Service, on_each_service};
 
 on_each_service!(methods);
 
@@ -35,7 +35,7 @@ fn methods(cloud: &Cloud) {
         cloud.assert_same_rows(
             "select user_id, total from $schema.by_user",
             "select user_id, sum(amount) from $schema.events \
-             where day >= date '2024-03-02' and day < date '2024-03-13' and amount > 0 group by 1",
+             where day >= date '2024-03-02' and day < date '2024-03-13' and amount > 0 and user_id <> 3 group by 1",
         );
         cloud.assert_same_rows(
             "select id, amount from $schema.by_time",
@@ -56,6 +56,15 @@ fn methods(cloud: &Cloud) {
         "select user_id, last_day from $schema.merged",
         "select user_id, max(day) from $schema.events where day < date '2024-03-03' group by 1",
     );
+
+    if cloud.service == Service::BigQuery {
+        let days = "select extract(date from ts at time zone 'Asia/Tokyo') as day, count(*) as n \
+                    from $schema.events group by 1";
+        let model = format!("{{{{ config(materialized='table') }}}} {days}");
+        cloud.lab.write("models/local_days.sql", &model);
+        run(cloud, &["backfill", "local_days", "--period", "10d"]).ok().says("time, proved");
+        cloud.assert_same_rows("select day, n from $schema.local_days", days);
+    }
 
     cloud.lab.write(
         "analyses/append_diff_column_edit_queries/daily.sql",

@@ -207,6 +207,7 @@ impl<'a> Preparing<'_, 'a> {
                     .renderers
                     .at(order.env.clock)
                     .render(member.node, &Request { parents, ..Request::default() })?;
+                StandIn::require_replaceable(&inputs, member.node, &rendered.sql)?;
                 StandIn::apply(order.env, &inputs, rendered.sql)
             }
         };

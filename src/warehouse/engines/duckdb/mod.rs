@@ -97,11 +97,10 @@ impl Engine for DuckDb {
         table: &Relation,
     ) -> SqlResult<Option<u64>> {
         let bytes = connection.query(&format!(
-            "with segments as (from pragma_storage_info({})) \
-             select count(distinct block) * (select max(block_size) from pragma_database_size()) \
-                 + (select coalesce(sum(count), 0) * 8 from segments where not persistent and segment_type <> 'VALIDITY') \
-             from (select unnest(list_append(additional_block_ids, block_id)) as block from segments) \
-             where block >= 0",
+            "select coalesce(len(list_distinct(flatten(list(list_append(additional_block_ids, block_id)) \
+                 filter (block_id >= 0)))), 0) * (select max(block_size) from pragma_database_size()) \
+             + coalesce(sum(count) filter (not persistent and segment_type <> 'VALIDITY'), 0) * 8 \
+             from pragma_storage_info({})",
             literal(&table.sql())
         ));
         match bytes {

@@ -13,7 +13,7 @@ mod obstacles;
 mod publish;
 mod views;
 
-use crate::sql::{Relation, literal};
+use crate::sql::{Relation, literal, subquery};
 use crate::warehouse::statements::{self, column_list};
 use crate::warehouse::{
     Column, Commit, Connection, Dialect, Engine, Exclusion, Publication, SqlResult, Swap,
@@ -182,6 +182,11 @@ impl Engine for Postgres {
     /// The swap's own commit waits for the disk, and so for every chunk before it.
     fn begin_chunk(&self) -> &'static str {
         "begin; set local synchronous_commit = off"
+    }
+
+    /// The planner takes a range on an expression to keep 1 row in 200, and then sorts and loops.
+    fn fenced(&self, query: String) -> String {
+        format!("select * from {} as model offset 0", subquery(&query))
     }
 
     fn gather_in_parallel(
