@@ -3,14 +3,20 @@
 
 use super::Request;
 use super::python::is_listed;
-use crate::project::{Manifest, Node};
+use crate::project::{Node, Project};
 use crate::sql::Relation;
 use crate::sql::scan::{self, Kind, Token};
+use crate::warehouse::dialect;
 
 /// Functions that read the table which a string names.
 const READERS: &str = "query query_table identifier table to_regclass dblink crosstab";
 
-pub fn with_live_names(sql: String, manifest: &Manifest, node: &Node, request: &Request) -> String {
+pub fn with_live_names(sql: String, project: &Project, node: &Node, request: &Request) -> String {
+    if request.this.is_none() && request.parents.is_empty() {
+        return sql;
+    }
+    let (manifest, sql) =
+        (&project.manifest, dialect::of_adapter(&project.target.adapter).respelled(sql));
     let parents =
         request.parents.iter().filter_map(|(id, shadow)| Some((manifest.get(id)?, shadow)));
     let stand_ins = request.this.iter().map(|shadow| (node, shadow)).chain(parents);

@@ -134,7 +134,7 @@ impl<'a> Renderer<'a> {
     pub fn try_render(&self, node: &Node, request: &Request) -> Result<Rendered, Unrendered> {
         let request = &self.pinned(request);
         let rendered = self.by_either(node, request)?;
-        let sql = labels::with_live_names(rendered.sql, &self.project.manifest, node, request);
+        let sql = labels::with_live_names(rendered.sql, self.project, node, request);
         Ok(Rendered { sql, ..rendered })
     }
 

@@ -233,6 +233,11 @@ pub trait Dialect: Send + Sync {
         self.look_up(connection, &self.views_sql(relation))
     }
 
+    /// A user's SQL with the same meaning, and with strings and comments that `sql::scan` can read.
+    fn respelled(&self, sql: String) -> String {
+        sql
+    }
+
     /// The views in the same database that read `relation`.
     fn dependants(
         &self,
@@ -245,6 +250,7 @@ pub trait Dialect: Send + Sync {
             let view = Relation { database: relation.database.clone(), schema, name };
             let is_beside = self.name_key(&view.schema) == self.name_key(&relation.schema);
             let is_itself = is_beside && self.name_key(&view.name) == self.name_key(&relation.name);
+            let sql = self.respelled(sql);
             // A bare name means a relation in the view's own schema.
             let mut mentions = sql::scan::mentions(&sql, relation).into_iter();
             let reads = self.binds_views() || mentions.any(|at| is_beside || sql[at].contains('.'));

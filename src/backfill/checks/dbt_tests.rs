@@ -59,6 +59,7 @@ pub fn run(
             for_dbt.push(*test);
             continue;
         };
+        let sql = env.dialect().respelled(sql);
         match session.query(&StandIn::apply(env, shadows, sql)).map(|rows| rows.texts().next()) {
             Ok(Some(row)) if row.len() == 3 && row[2] == "true" => {
                 if is_repair

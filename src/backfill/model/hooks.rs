@@ -41,7 +41,7 @@ impl Hooks {
                 refusal(kind, &hook.source, "cannot be rendered without running it")
                     .note(error.to_string())
             })?;
-            for statement in scan::statements(&text) {
+            for statement in scan::statements(&model.env.dialect().respelled(text)) {
                 let is_per_run = !matches!(model.form, Form::Plain | Form::Windowed);
                 match (effect(statement, &live, &inputs), hook.is_post) {
                     (Effect::CarriedOver, _) if has_table => {}

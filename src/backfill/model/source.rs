@@ -316,6 +316,7 @@ impl<'a> Model<'a> {
 
     fn render(&self, request: &Request, window: Option<Span>) -> Result<Rendered> {
         let mut rendered = self.renderer.render(self.node, request)?;
+        rendered.sql = self.env.dialect().respelled(rendered.sql);
         StandIn::require_replaceable(&self.stand_ins, self.node, &rendered.sql)?;
         rendered.sql = StandIn::apply(self.env, &self.stand_ins, rendered.sql);
         rendered.sql_header =

@@ -231,7 +231,7 @@ impl Spread<'_, '_> {
                 if rendered.by_dbt || rendered.answers.queries().next().is_some() {
                     return Ok(None);
                 }
-                let rows = subquery(&rendered.sql);
+                let rows = subquery(&dialect.respelled(rendered.sql));
                 sql = scan::replace_table(
                     &sql,
                     &relation,

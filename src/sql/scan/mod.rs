@@ -1,7 +1,9 @@
 //! Cuts SQL into tokens, so that names can be told from strings and comments.
 
+mod respell;
 mod tables;
 
+pub use self::respell::Lexicon;
 pub use self::tables::{Piece, may_hide, mentions, pieces, replace_relation, replace_table};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

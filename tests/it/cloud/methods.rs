@@ -43,6 +43,7 @@ fn methods(cloud: &Cloud) {
         );
     };
     has_right_rows();
+    assert_eq!(cloud.sql("select distinct label from $schema.by_user"), ["it's"]);
 
     change_events(cloud);
     run(cloud, &["backfill", "daily+", "by_time", "--no-swap", "--period", "30d"]).ok();

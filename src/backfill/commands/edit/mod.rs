@@ -137,7 +137,7 @@ impl<'a> Edit<'a> {
             (edit.rendered, edit.reads_vars) =
                 (checksum_of(env.project, file, &rendered), !rendered.vars_read.is_empty());
             // dbt leaves a file's byte order mark in its SQL.
-            edit.outline.sql = rendered.sql.replacen(
+            edit.outline.sql = env.dialect().respelled(rendered.sql).replacen(
                 '\u{feff}',
                 "",
                 usize::from(file.raw_code.starts_with('\u{feff}')),

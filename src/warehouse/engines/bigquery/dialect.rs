@@ -3,6 +3,7 @@
 use jiff::civil::DateTime;
 
 use super::{BigQuery, fault, table};
+use crate::sql::scan::Lexicon;
 use crate::sql::time::TimeType;
 use crate::sql::{Relation, subquery};
 use crate::warehouse::dialect::standard_time_literal;
@@ -34,6 +35,17 @@ impl Dialect for BigQuery {
 
     fn literal(&self, text: &str) -> String {
         escaped(text, '\'').replace('\n', "\\n").replace('\r', "\\r")
+    }
+
+    fn respelled(&self, sql: String) -> String {
+        let lexicon = Lexicon {
+            line_comment: "#",
+            verbatim: &["`"],
+            string_marks: &["'''", "\"\"\"", "'", "\""],
+            has_raw_strings: true,
+            quote: r"\x27",
+        };
+        lexicon.respell(&sql)
     }
 
     fn text_type(&self) -> &'static str {

@@ -3,6 +3,7 @@
 use jiff::civil::DateTime;
 
 use super::{Snowflake, fault, show};
+use crate::sql::scan::Lexicon;
 use crate::sql::time::TimeType;
 use crate::sql::{self, Relation};
 use crate::warehouse::dialect::standard_time_literal;
@@ -22,6 +23,17 @@ impl Dialect for Snowflake {
 
     fn quote_part(&self, name: &str) -> String {
         self.quote(&self.stored_name(name))
+    }
+
+    fn respelled(&self, sql: String) -> String {
+        let lexicon = Lexicon {
+            line_comment: "//",
+            verbatim: &["\"", "$$"],
+            string_marks: &["'"],
+            has_raw_strings: false,
+            quote: "''",
+        };
+        lexicon.respell(&sql)
     }
 
     fn literal(&self, text: &str) -> String {
