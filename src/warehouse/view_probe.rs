@@ -40,6 +40,7 @@ impl ColumnChange<'_> {
         view: &Relation,
         query: &str,
     ) -> SqlResult<Option<String>> {
+        let query = &self.dialect.respelled(query.into());
         let key = |view: &Relation| self.dialect.name_key(&view.to_string());
         let is_replaced = self.replaced_views.iter().any(|other| key(other) == key(view));
         if is_replaced || scan::mentions(query, self.table).is_empty() {

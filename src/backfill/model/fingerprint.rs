@@ -112,6 +112,7 @@ fn add_views(
                 && seen.insert(view.clone())
                 && let Some(definition) = session.engine.view_sql(session, &view)?
             {
+                let definition = session.engine.respelled(definition);
                 for token in scan::code(&definition) {
                     hasher.add(token.text);
                 }

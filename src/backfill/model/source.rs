@@ -310,8 +310,9 @@ impl<'a> Model<'a> {
 
     /// Whether a full refresh reads the table that it replaces, as one that keeps its own history does.
     pub fn full_refresh_reads_itself(&self) -> bool {
-        let texts = self.renderer.full_refresh_texts(self.node);
-        texts.iter().any(|sql| !scan::mentions(sql, &self.node.relation()).is_empty())
+        let texts = self.renderer.full_refresh_texts(self.node).into_iter();
+        let mut texts = texts.map(|sql| self.env.dialect().respelled(sql));
+        texts.any(|sql| !scan::mentions(&sql, &self.node.relation()).is_empty())
     }
 
     fn render(&self, request: &Request, window: Option<Span>) -> Result<Rendered> {
@@ -319,8 +320,9 @@ impl<'a> Model<'a> {
         rendered.sql = self.env.dialect().respelled(rendered.sql);
         StandIn::require_replaceable(&self.stand_ins, self.node, &rendered.sql)?;
         rendered.sql = StandIn::apply(self.env, &self.stand_ins, rendered.sql);
-        rendered.sql_header =
-            rendered.sql_header.map(|header| StandIn::apply(self.env, &self.stand_ins, header));
+        rendered.sql_header = rendered.sql_header.map(|header| {
+            StandIn::apply(self.env, &self.stand_ins, self.env.dialect().respelled(header))
+        });
         if let Some(window) = window {
             self.refuse_the_live_table(&rendered.sql)?;
             if rendered.sql.contains(PERIOD_FILTER) {

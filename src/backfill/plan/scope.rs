@@ -212,8 +212,10 @@ impl Spread<'_, '_> {
             changes.iter().map(|(parent, _)| parent.live.clone()).collect();
         parents.extend(self.views.iter().map(|view| view.relation()));
         parents.extend(model.stand_ins.iter().map(|stand_in| stand_in.shadow.clone()));
-        let reads_one =
-            |sql: &String| parents.iter().any(|parent| !scan::mentions(sql, parent).is_empty());
+        let reads_one = |sql: &String| {
+            let sql = model.env.dialect().respelled(sql.clone());
+            parents.iter().any(|parent| !scan::mentions(&sql, parent).is_empty())
+        };
         Ok(self.query.look_ups.as_ref().is_none_or(|sent| sent.iter().chain(&hooks).any(reads_one)))
     }
 

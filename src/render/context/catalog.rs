@@ -29,7 +29,8 @@ impl Scope {
     }
 
     pub(super) fn query(&self, sql: &str) -> Res<Rows> {
-        if !only_reads(sql) {
+        let dialect = crate::warehouse::dialect::of_adapter(&self.setup().target.adapter);
+        if !only_reads(&dialect.respelled(sql.into())) {
             return Err(Fault::new(Cause::Writes, sql));
         }
         let (request, model) = (&self.run.request, self.run.model());
@@ -51,9 +52,8 @@ impl Scope {
         for (node, shadow) in shadows {
             // Until a shadow is made, a plan can only be shown with the live table's answer.
             if self.kind_of(shadow.clone(), Keep::OnceFound)?.is_none() {
-                let dialect = crate::warehouse::dialect::of_adapter(&self.setup().target.adapter);
                 let live = dialect.relation_sql(&node.relation());
-                sql = sql::scan::replace_relation(&sql, shadow, &live);
+                sql = sql::scan::replace_relation(&dialect.respelled(sql), shadow, &live);
             }
         }
         ask(&sql, if is_being_filled { Keep::Never } else { Keep::Always })

@@ -61,7 +61,8 @@ impl Start {
             return Ok(start);
         }
         start.needs_table = is_incremental || reads_history;
-        start.reads_table = !scan::mentions(sql, &node.relation()).is_empty();
+        start.reads_table =
+            !scan::mentions(&dialect.respelled(sql.to_owned()), &node.relation()).is_empty();
         start.can_hold_margins =
             (is_incremental || node.materialized() == "append_diff") && columns == live.columns;
         Ok(start)

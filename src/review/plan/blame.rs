@@ -61,5 +61,7 @@ fn gives_the_same(one: &Side, other: &Side, node: &Node) -> bool {
         let model = side.renders(node)?.into_iter().map(|rendered| rendered.sql);
         Some(model.chain(side.hooks(node)?).collect::<Vec<_>>())
     };
-    sql(one).zip(sql(other)).is_some_and(|(one, other)| sql_text::all_mean_the_same(&one, &other))
+    sql(one)
+        .zip(sql(other))
+        .is_some_and(|(a, b)| sql_text::all_mean_the_same(one.dialect(), &a, &b))
 }

@@ -45,9 +45,9 @@ pub fn by_the_last_run(now: &Side, pending: &[Change]) -> Option<BTreeSet<String
             (Some(_), None) => ran.macros.iter().all(|(id, was)| {
                 project.manifest.macros.get(id).is_some_and(|is| is.macro_sql == was.macro_sql)
             }),
-            (Some(compiled), Some(renders)) => {
-                renders.iter().any(|one| sql_text::means_the_same(compiled, &one.sql))
-            }
+            (Some(compiled), Some(renders)) => renders
+                .iter()
+                .any(|one| sql_text::means_the_same(now.dialect(), compiled, &one.sql)),
         };
         run.built(&is.unique_id)
             && (!keeps_old_rows || (is_set("full_refresh") && nodes::history_hook(is).is_none()))

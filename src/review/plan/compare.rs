@@ -95,7 +95,7 @@ impl<'a> Comparer<'a> {
             if hooks.contains('{') { self.reached(&hooks, &hooks) } else { Vec::new() };
         let is_same = || {
             let sql = self.old.hooks(old).zip(self.new.hooks(new));
-            sql.is_some_and(|(was, is)| sql_text::all_mean_the_same(&was, &is))
+            sql.is_some_and(|(was, is)| sql_text::all_mean_the_same(self.new.dialect(), &was, &is))
         };
         if !reasons.is_empty() && is_same() {
             // Both sides were rendered in today's environment.
@@ -136,10 +136,15 @@ impl<'a> Comparer<'a> {
         let (was, is) = (whole(&was), whole(&is));
         let pairs = || [(&was[0], &is[0]), (&was[was.len() - 1], &is[is.len() - 1])].into_iter();
         // The first run's SQL is the last of the renders.
-        let only_later_runs_differ =
-            pairs().last().is_some_and(|(was, is)| sql_text::means_the_same(was, is));
-        if let Some((was, is)) = pairs().find(|(was, is)| !sql_text::means_the_same(was, is)) {
-            if Template::new(&old.raw_code) == Template::new(&new.raw_code) {
+        let only_later_runs_differ = pairs()
+            .last()
+            .is_some_and(|(was, is)| sql_text::means_the_same(self.new.dialect(), was, is));
+        if let Some((was, is)) =
+            pairs().find(|(was, is)| !sql_text::means_the_same(self.new.dialect(), was, is))
+        {
+            if Template::new(self.new.dialect(), &old.raw_code)
+                == Template::new(self.new.dialect(), &new.raw_code)
+            {
                 reasons.retain(|reason| *reason != Reason::Code);
             }
             if reasons.is_empty() {
@@ -169,8 +174,10 @@ impl<'a> Comparer<'a> {
         mut reasons: Vec<Reason>,
     ) -> Verdict {
         let is_sql = node.resource_type != "seed" && !node.is_python();
-        let is_same_sql =
-            || sql_text::is_same_template(was, is) || Template::new(was) == Template::new(is);
+        let is_same_sql = || {
+            sql_text::is_same_template(self.new.dialect(), was, is)
+                || Template::new(self.new.dialect(), was) == Template::new(self.new.dialect(), is)
+        };
         let is_same = was == is || (is_sql && is_same_sql());
         let is_real = !is_same || reasons.iter().any(|reason| *reason != Reason::Code);
         reasons.extend((is_real && is_sql).then_some(Reason::NotRendered));
@@ -198,7 +205,9 @@ impl<'a> Comparer<'a> {
         let clocks = ["run_started_at", "datetime", "invocation_id", "append_diff", "target_date"];
         let has_clock = new.is_microbatch()
             || texts.iter().any(|text| clocks.iter().any(|word| text.contains(word)));
-        if renders.iter().any(|one| sql_text::matches_compiled(&compiled, &one.sql, has_clock)) {
+        if renders.iter().any(|one| {
+            sql_text::matches_compiled(self.new.dialect(), &compiled, &one.sql, has_clock)
+        }) {
             return None;
         }
         let read = renders[0].vars_read.iter().filter(|name| !is_window_var(name));
@@ -218,7 +227,12 @@ impl<'a> Comparer<'a> {
             let (was, is) = (old.get(id)?, new.get(id)?);
             let was_inlined = were.iter().any(|node| node.unique_id == *id);
             let differs = was.relation_name != is.relation_name
-                || (was_inlined && !sql_text::is_same_template(&was.raw_code, &is.raw_code));
+                || (was_inlined
+                    && !sql_text::is_same_template(
+                        self.new.dialect(),
+                        &was.raw_code,
+                        &is.raw_code,
+                    ));
             differs.then(|| Reason::Parent(is.label()))
         });
         changed.collect()

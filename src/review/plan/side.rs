@@ -6,6 +6,7 @@ use super::nodes;
 use crate::project::{Node, Project, Vars, Yaml};
 use crate::render::{FIRST_RUN_FLAG, Rendered, Renderer, Request};
 use crate::review::reach::Reach;
+use crate::warehouse::{Dialect, dialect};
 
 pub struct Side<'a> {
     pub project: &'a Project,
@@ -14,6 +15,10 @@ pub struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
+    pub fn dialect(&self) -> &'static dyn Dialect {
+        dialect::of_adapter(&self.project.target.adapter)
+    }
+
     pub fn new(project: &'a Project, renderer: &'a Renderer<'a>) -> Self {
         Side { project, renderer, reach: Reach::new(&project.manifest) }
     }

@@ -41,14 +41,16 @@ const CHOOSES_DAYS: [&str; 7] = [
 /// Changes with the code, macros, vars and row-shaping config of `model`, and of the views and
 /// ephemeral models that it reads through.
 pub fn code_stamp(project: &Project, model: &Node) -> String {
+    let dialect = crate::warehouse::dialect::of_adapter(&project.target.adapter);
     let nodes = with_unstored_parents(project, model);
-    let mut templates: Vec<_> = nodes.iter().map(|node| Template::new(&node.raw_code)).collect();
-    templates.extend(model.hooks().map(|(_, sql)| Template::new(sql)));
+    let mut templates: Vec<_> =
+        nodes.iter().map(|node| Template::new(dialect, &node.raw_code)).collect();
+    templates.extend(model.hooks().map(|(_, sql)| Template::new(dialect, sql)));
 
     let mut macros = Reach::new(&project.manifest).macros_of(&jinja_of(&templates));
     macros.retain(|found| !is_builtin(project, &found.package_name));
     macros.sort_by_key(|found| &found.unique_id);
-    templates.extend(macros.iter().map(|found| Template::new(&found.macro_sql)));
+    templates.extend(macros.iter().map(|found| Template::new(dialect, &found.macro_sql)));
 
     let mut hasher = Hasher::default();
     for template in &templates {

@@ -1,6 +1,7 @@
 //! A Jinja template of SQL, without its comments, its layout and its `config()` calls.
 
 use crate::sql::scan::{self, Kind};
+use crate::warehouse::Dialect;
 
 /// Stands for a tag while the SQL around it is read. It is a word, so that `a{{ b }}` stays one.
 const TAG: &str = "__jinja__";
@@ -14,7 +15,7 @@ pub struct Template {
 }
 
 impl Template {
-    pub fn new(code: &str) -> Self {
+    pub fn new(dialect: &dyn Dialect, code: &str) -> Self {
         let code = code.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         // In a raw block or after an escaped quote, text cannot be told from layout.
         let exact = || Template { sql: String::new(), jinja: code.clone() };
@@ -42,6 +43,7 @@ impl Template {
         if sql.contains("\\'") {
             return exact();
         }
+        let sql = dialect.respelled(sql);
         let tokens = scan::tokens(&sql).filter(|token| match token.kind {
             Kind::Space => false,
             Kind::Comment => token.text.contains(TAG),
@@ -98,7 +100,8 @@ mod tests {
     use super::*;
 
     fn is_same(a: &str, b: &str) -> bool {
-        let (a, b) = (Template::new(a), Template::new(b));
+        let dialect = crate::warehouse::dialect::of_adapter("postgres");
+        let (a, b) = (Template::new(dialect, a), Template::new(dialect, b));
         (a.sql, a.jinja) == (b.sql, b.jinja)
     }
 

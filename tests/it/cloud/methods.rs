@@ -35,7 +35,7 @@ fn methods(cloud: &Cloud) {
         cloud.assert_same_rows(
             "select user_id, total from $schema.by_user",
             "select user_id, sum(amount) from $schema.events \
-             where day >= date '2024-03-02' and day < date '2024-03-13' and amount > 0 and user_id <> 3 group by 1",
+             where day >= date '2024-03-02' and day < date '2024-03-13' and amount > 0 and user_id not in (2, 3) group by 1",
         );
         cloud.assert_same_rows(
             "select id, amount from $schema.by_time",
