@@ -387,7 +387,7 @@ fn writer<'w>(
         stage: lock.live().sibling(&run.spec.stage),
         columns,
         strategy,
-        was_slow: false.into(),
+        was_slow: work.reads_much_for_few_rows().into(),
     }
 }
 

@@ -17,7 +17,7 @@ pub struct ChunkWriter<'w> {
     pub stage: Relation,
     pub columns: &'w Columns,
     pub strategy: &'w Strategy,
-    /// The last chunk spent its time on computing its rows, and not on writing them.
+    /// The last chunk spent its time on computing its rows, and not on writing them, or the first will.
     pub was_slow: AtomicBool,
 }
 

@@ -90,16 +90,17 @@ fn first_and_last(
     }
 }
 
-/// Whether the tables that `query` reads are known to be small together. A view's size is not known.
-pub fn has_small_inputs(session: &mut Session, query: &Query) -> RunResult<bool> {
-    const SMALL_BYTES: u64 = 64 << 20;
+/// The bytes of the tables that `query` reads, if they are known to be few. A view's size is not known.
+pub fn small_input_bytes(session: &mut Session, query: &Query) -> RunResult<Option<u64>> {
+    // One query reads this much in seconds, and needs no counts to show that no row has moved.
+    const SMALL_BYTES: u64 = 4 << 30;
     // Only these engines can take back a query that turns out to run too long.
     if session.engine.swap() != Swap::Transaction || query.inputs.is_empty() {
-        return Ok(false);
+        return Ok(None);
     }
     let mut total = 0;
     for input in query.inputs.keys() {
-        let [ref database @ .., ref schema, ref name] = input.parts[..] else { return Ok(false) };
+        let [ref database @ .., ref schema, ref name] = input.parts[..] else { return Ok(None) };
         let table = Relation {
             database: database.last().cloned(),
             schema: schema.clone(),
@@ -108,10 +109,10 @@ pub fn has_small_inputs(session: &mut Session, query: &Query) -> RunResult<bool>
         match session.engine.table_bytes(session, &table) {
             Ok(Some(bytes @ 1..)) if total + bytes <= SMALL_BYTES => total += bytes,
             Err(error) if error.fault != Fault::User => return Err(error.into()),
-            _ => return Ok(false),
+            _ => return Ok(None),
         }
     }
-    Ok(true)
+    Ok(Some(total))
 }
 
 /// The days that a table should have rows for: from `from` or its first row, up to `until`.

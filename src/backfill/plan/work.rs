@@ -27,8 +27,8 @@ pub struct Work<'a> {
     /// Empty if there is none.
     pub live: LiveTable,
     pub reach: Option<Reach>,
-    /// All that it reads is so small that chunks would only add statements.
-    pub has_small_inputs: bool,
+    /// Set if all that it reads is so small that chunks would only add work.
+    pub small_input_bytes: Option<u64>,
     /// The day on which this was planned.
     pub today: Date,
     /// The range ends today, so it grows when midnight passes.
@@ -37,6 +37,12 @@ pub struct Work<'a> {
 }
 
 impl Work<'_> {
+    /// Whether its one query will spend its time on reading, and not on writing rows.
+    pub fn reads_much_for_few_rows(&self) -> bool {
+        let rows = self.live.counts.rows();
+        self.small_input_bytes.is_some_and(|bytes| bytes > 64 << 20 && bytes / 1000 > rows)
+    }
+
     pub fn has_past(&self) -> bool {
         self.reach.as_ref().is_some_and(|reach| reach.has_past)
     }

@@ -1,4 +1,4 @@
-//! B4 under each engine's real limits, on data in which February is 100 times heavier.
+//! How big a chunk is. B4 runs under each engine's real limits, on data in which February is 100 times heavier.
 
 use super::shop::{self, assert_rows, backfill, filled};
 use crate::on_engines;
@@ -97,3 +97,16 @@ fn b4_passing_faults_are_retried_and_users_errors_are_not(lab: Lab) {
     assert_eq!(lab.rows("select count(*) from $schema.passing"), ["186"]);
 }
 on_engines!(b4_passing_faults_are_retried_and_users_errors_are_not: postgres);
+
+fn a_small_aggregate_of_many_rows_is_one_parallel_query(lab: Lab) {
+    let totals = "select cast(at as date) as day, count(*) as n from $schema.wide group by 1";
+    lab.execute(&[
+        "create schema if not exists $schema",
+        "create table $schema.wide as select timestamp '2024-01-01' + n * interval '10 seconds' as at, \
+         repeat('x', 1000) as padding from generate_series(1, 80000) as n",
+    ]);
+    lab.write("models/totals.sql", &format!("{{{{ config(materialized='table') }}}} {totals}"));
+    backfill(&lab, "totals -v").ok().says("in 1 chunk").says("create temporary table");
+    assert_rows(&lab, "totals", totals);
+}
+on_engines!(a_small_aggregate_of_many_rows_is_one_parallel_query: postgres);

@@ -34,10 +34,12 @@ impl<'a> Observer<'_, 'a> {
         let is_by_speed = self.context.options.period.is_none_or(|period| period == Sizing::Auto);
         let is_open =
             work.model.form == Form::Plain && (wanted.from.is_none() || wanted.until.is_none());
-        work.has_small_inputs = is_by_speed
-            && work.model.form == Form::Plain
-            && scope::has_small_inputs(session, &work.query)?;
-        let starts_whole = is_by_speed && (work.choice.scans_each_time || work.has_small_inputs);
+        work.small_input_bytes = match is_by_speed && work.model.form == Form::Plain {
+            true => scope::small_input_bytes(session, &work.query)?,
+            false => None,
+        };
+        let starts_whole =
+            is_by_speed && (work.choice.scans_each_time || work.small_input_bytes.is_some());
         let is_worth_a_query = is_open && goes_on.is_none() && !starts_whole;
         let data =
             scope::data_days(session, &work.query, &time, &work.live.counts, is_worth_a_query)?;
@@ -197,7 +199,7 @@ impl<'a> Observer<'_, 'a> {
             _ => Chunking::by_time(
                 if is_unstable { Sizing::Auto } else { sizing },
                 work.grain,
-                choice.scans_each_time || work.has_small_inputs,
+                choice.scans_each_time || work.small_input_bytes.is_some(),
             ),
         })
     }

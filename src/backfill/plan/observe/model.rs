@@ -61,7 +61,7 @@ impl<'a> Observer<'_, 'a> {
             grain: query.grain(&model, time.as_ref())?,
             today: (env.today)(&model.zone),
             follows_the_clock: false,
-            has_small_inputs: false,
+            small_input_bytes: None,
             live,
             hooks: Hooks::default(),
             reach: None,
