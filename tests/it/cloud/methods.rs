@@ -60,7 +60,7 @@ fn methods(cloud: &Cloud) {
 
     if cloud.service == Service::BigQuery {
         let days = "select extract(date from ts at time zone 'Asia/Tokyo') as day, count(*) as n \
-                    from $schema.events group by 1";
+                    from `local`.`$schema`.`events` group by 1";
         let model = format!("{{{{ config(materialized='table') }}}} {days}");
         cloud.lab.write("models/local_days.sql", &model);
         run(cloud, &["backfill", "local_days", "--period", "10d"]).ok().says("time, proved");

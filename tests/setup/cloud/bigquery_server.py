@@ -33,6 +33,7 @@ Name = tuple[str, str, str]
 
 MOST_DML_IN_TEN_SECONDS = 25
 TABLE_NAME = re.compile(r"`([\w-]+)`\.`(\w+)`\.`([^`]+)`")
+ONE_PATH = re.compile(r"`([\w-]+)\.(\w+)\.(\w+)`")
 CATALOG = re.compile(r"`([\w-]+)`\.`(\w+)`\.INFORMATION_SCHEMA")
 COPY = re.compile(rf"(create table \S+) copy ({TABLE_NAME.pattern})")
 WRITES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
@@ -117,11 +118,12 @@ def execute(cursor: Any, project: str, job: str | None, config: Any, **options: 
         meet_fault(sql, lambda: runner._running[project, job].cancelled)
     for dataset in CATALOG.findall(sql):
         datasets.get(*dataset)  # Raises if it is missing.
-    named = {name: existing(name) for name in set(TABLE_NAME.findall(sql))}
+    in_parts = ONE_PATH.sub(r"`\1`.`\2`.`\3`", sql)
+    named = {name: existing(name) for name in set(TABLE_NAME.findall(in_parts))}
     config = config.replace(query=COPY.sub(copy_as_query, sql))
     statistics, children, destination = run_script(cursor, project, job, config, **options)
     schemas = {".".join(name): table.dump()["schema"] for name, table in named.items() if table}
-    statements.append({"sql": sql, "tables": schemas})
+    statements.append({"sql": in_parts, "tables": schemas})
     if statistics.statementType == "CREATE_TABLE_AS_SELECT":
         destination = statistics.ddlTargetTable
     if options.get("dry_run"):
