@@ -202,9 +202,10 @@ class Postgres(Engine):
 
 class Trino(Engine):
     name = "trino"
+    # A sequence has at most 10,000 entries.
     numbers = """select id from (
-        select high * 1000 + low as id
-        from unnest(sequence(0, {rows} / 1000)) as h(high), unnest(sequence(0, 999)) as l(low)
+        select high * 10000 + low as id
+        from unnest(sequence(0, {rows} / 10000)) as h(high), unnest(sequence(0, 9999)) as l(low)
     ) where id < {rows}"""
 
     def login(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@
 //! | [`warehouse`] | one small connection trait, and the dialects |
 //! | [`project`] | `dbt_project.yml`, profiles, the manifest, calling dbt |
 //! | [`window`], [`sql`] | dates and windows; names, relations and literals |
-//! | [`error`], [`log`], [`hash`], `graph`, `sync` | the one error type; where lower layers send remarks; checksums; walks; threads |
+//! | [`error`], [`log`], [`hash`], `graph`, `sync`, `words` | the one error type; where lower layers send remarks; checksums; walks; threads; word lists |
 #![doc(hidden)]
 
 pub mod analysis;
@@ -34,6 +34,7 @@ mod sync;
 pub mod ui;
 pub mod warehouse;
 pub mod window;
+mod words;
 
 /// Property tests give the same cases on every run.
 #[cfg(test)]

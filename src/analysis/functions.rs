@@ -254,6 +254,12 @@ pub fn is_clock(name: &str) -> bool {
     )
 }
 
+/// Whether `name` is known to give one value for each row.
+pub fn is_scalar(name: &str, adapter: Adapter) -> bool {
+    let any = Term::constant("null", Class::Null);
+    is_clock(name) || pure(name, &[any.clone(), any], adapter).is_some()
+}
+
 /// Functions that count or compare rows though they have no `over`.
 pub fn reads_other_rows(name: &str) -> bool {
     matches!(

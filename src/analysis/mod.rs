@@ -37,6 +37,7 @@ use self::term::{Cause, Slot};
 pub use self::time_cut::TimeCut;
 use crate::sql::time::TimeType;
 use crate::window::Unit;
+use crate::words::is_listed;
 
 /// Room for the deepest query within the limits, in a debug build. Few pages are ever touched.
 const STACK_BYTES: usize = 128 << 20;
@@ -74,14 +75,12 @@ pub fn inputs(sql: &str, adapter: &str) -> Vec<TableName> {
 pub fn calls_unknown_function(sql: &str, adapter: &str) -> bool {
     const NO_FUNCTIONS: &str = "all and as by cast decimal else exists extract filter from in join not numeric \
                                 on or over select then timestamp union using values varchar when where";
-    let (adapter, any) =
-        (adapter::Adapter::named(adapter), term::Term::constant("null", Class::Null));
+    let adapter = adapter::Adapter::named(adapter);
     let is_known = |name: &str| {
-        NO_FUNCTIONS.split_whitespace().any(|word| word == name)
+        is_listed(NO_FUNCTIONS, name)
             || functions::is_aggregate(name)
-            || functions::is_clock(name)
+            || functions::is_scalar(name, adapter)
             || matches!(name, "rank" | "dense_rank")
-            || functions::pure(name, &[any.clone(), any.clone()], adapter).is_some()
     };
     let tokens: Vec<_> = crate::sql::scan::code(sql).collect();
     (1..tokens.len()).filter(|at| tokens[*at].text == "(").any(|at| {
@@ -100,6 +99,13 @@ fn on_big_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
             .join()
             .ok()
     })
+}
+
+impl Analysis {
+    /// Allows no cut.
+    pub fn of_nothing() -> Self {
+        unparsed(&Question::default(), "there is none".into())
+    }
 }
 
 fn unparsed(question: &Question, why: String) -> Analysis {

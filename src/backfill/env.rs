@@ -71,6 +71,19 @@ impl<'a> Env<'a> {
         format!("backstitch {}", words.chain(flags).collect::<Vec<_>>().join(" "))
     }
 
+    /// The same for dbt, which lacks two of our flags.
+    pub(super) fn dbt_command(&self, words: &[&str]) -> String {
+        let (mut program, mut words) = ("dbt", words.to_vec());
+        for pair in self.global_flags.chunks_exact(2) {
+            match pair[0].as_str() {
+                "--dbt" => program = &pair[1],
+                "--today" => {}
+                flag => words.extend([flag, &pair[1]]),
+            }
+        }
+        [program].into_iter().chain(words).map(shell_word).collect::<Vec<_>>().join(" ")
+    }
+
     /// The model that builds `table`.
     pub(super) fn model_of(&self, table: &Relation) -> Option<&'a Node> {
         let dialect = self.dialect();

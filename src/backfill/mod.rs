@@ -28,5 +28,7 @@ pub use self::commands::*;
 pub use self::env::{Env, FillProgress, FillStart, Pace, Progress};
 pub use self::ledger::{Kind, Method, Part, Phase, Side};
 pub use self::model::Proof;
-pub use self::plan::{LeftAlone, Options, Outside, Sizing, Step, is_about_rows_outside};
+pub use self::plan::{
+    LeftAlone, Options, Outside, Sizing, Step, is_about_rows_outside, reason_to_leave,
+};
 pub use self::scan_limit::ScanLimit;

@@ -90,6 +90,17 @@ impl<'a> Session<'a> {
         self.engine.describe(self, query)
     }
 
+    /// Gets ahead what a plan will ask about `tables`. If that is refused, each is asked in its turn.
+    pub fn survey(&mut self, tables: &[Relation]) -> SqlResult<()> {
+        let Some(answers) = self.answers.clone() else { return Ok(()) };
+        match self.engine.survey(self, tables) {
+            Ok(found) => lock(&answers).extend(found),
+            Err(error) if matches!(error.fault, Fault::User | Fault::TooBig) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
     /// A query whose answer is never remembered, as it is large or must be fresh.
     pub fn query_anew(&mut self, sql: &str) -> SqlResult<Rows> {
         self.meter(sql)?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -32,6 +32,8 @@ pub struct Manifest {
     /// The dbt that has just parsed it, until that is given a command.
     #[serde(skip)]
     pub(super) standby: Mutex<Option<Standby>>,
+    #[serde(skip)]
+    pub(super) macros_by_name: OnceLock<HashMap<String, Vec<usize>>>,
 }
 
 #[derive(Debug, Default, Clone, Deserialize)]
@@ -94,8 +96,23 @@ impl Manifest {
             metrics: self.metrics.clone(),
             semantic_models: self.semantic_models.clone(),
             saved_queries: self.saved_queries.clone(),
-            standby: Mutex::default(),
+            ..Manifest::default()
         }
+    }
+
+    /// The places in `macros` of those that `name` may call. `adapter.dispatch` finds `postgres__f` as `f`.
+    pub fn macros_called(&self, name: &str) -> &[usize] {
+        let index = || {
+            let mut by_name = HashMap::<String, Vec<usize>>::new();
+            for (at, found) in self.macros.values().enumerate() {
+                let dispatched = found.name.split_once("__").map(|(_, name)| name);
+                for name in [found.name.as_str()].into_iter().chain(dispatched) {
+                    by_name.entry(name.to_owned()).or_default().push(at);
+                }
+            }
+            by_name
+        };
+        self.macros_by_name.get_or_init(index).get(name).map_or(&[], Vec::as_slice)
     }
 
     /// The 12 of `…/manifest/v12.json`.

@@ -135,10 +135,9 @@ impl Project {
 
     /// A var as text, with any `env_var` call in it rendered.
     pub fn var_text(&self, package: &str, name: &str) -> Result<Option<String>> {
+        let Some(value) = self.var(package, name) else { return Ok(None) };
         let settings = Settings::new(&self.env, &self.cli_vars).with_target(&self.target);
-        Ok(settings
-            .render(self.var(package, name).unwrap_or(&Yaml::Null), &format!("the var {name}"))?
-            .text())
+        Ok(settings.render(value, &format!("the var {name}"))?.text())
     }
 
     /// The zone whose midnights cut this model's days.

@@ -81,6 +81,10 @@ impl Target {
         keys.iter().find_map(|key| self.config.get(key).text())
     }
 
+    pub fn threads(&self) -> usize {
+        self.text(&["threads"]).and_then(|threads| threads.parse().ok()).unwrap_or(1)
+    }
+
     /// Treasure Data takes its API key as the user name.
     pub fn is_treasure_data(&self) -> bool {
         let is_key = |user: String| {

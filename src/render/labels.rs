@@ -2,11 +2,11 @@
 //! must hold the live name, though the relation prints as a shadow everywhere else.
 
 use super::Request;
-use super::python::is_listed;
 use crate::project::{Node, Project};
 use crate::sql::Relation;
 use crate::sql::scan::{self, Kind, Token};
 use crate::warehouse::dialect;
+use crate::words::is_listed;
 
 /// Functions that read the table which a string names.
 const READERS: &str = "query query_table identifier table to_regclass dblink crosstab";

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::Request;
-use super::python::is_listed;
 use super::reach::{Reach, quoted_words, split_config};
 use crate::project::{Node, Project, Yaml, read_text};
 use crate::sync::lock;
+use crate::words::is_listed;
 
 type Names = BTreeSet<String>;
 

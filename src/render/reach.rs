@@ -1,10 +1,10 @@
 //! What a model may do, judged from the text of all the code that it can reach.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use super::python::is_listed;
 use super::writes::WRITING_METHODS;
 use crate::project::{Node, Project};
+use crate::words::is_listed;
 
 /// The model, its ephemeral parents and the macros that these name: no comments, no `config()`.
 pub struct Reach(Vec<String>);
@@ -74,21 +74,13 @@ impl Reach {
     }
 
     pub fn from_code(project: &Project, mut code: Vec<String>) -> Reach {
-        let mut by_name: HashMap<&str, Vec<&str>> = HashMap::new();
-        for definition in project.manifest.macros.values() {
-            // Dispatch reaches `default__name` by `name`.
-            let dispatched = definition.name.split_once("__").map(|(_, name)| name);
-            for name in dispatched.into_iter().chain([definition.name.as_str()]) {
-                by_name.entry(name).or_default().push(&definition.macro_sql);
-            }
-        }
-        let mut at = 0;
+        let (manifest, mut seen, mut at) = (&project.manifest, BTreeSet::new(), 0);
         while let Some(text) = code.get(at) {
             let called =
                 words(text).filter(|(_, after)| after.trim_start().starts_with(['(', '\'', '"']));
-            let reached: Vec<_> =
-                called.filter_map(|(name, _)| by_name.remove(name)).flatten().collect();
-            code.extend(reached.into_iter().map(|macro_sql| split_config(macro_sql).0));
+            let reached = called.flat_map(|(name, _)| manifest.macros_called(name)).copied();
+            let new: Vec<usize> = reached.filter(|place| seen.insert(*place)).collect();
+            code.extend(new.iter().map(|place| split_config(&manifest.macros[*place].macro_sql).0));
             at += 1;
         }
         Reach(code)

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 pub use super::bounds::Bound;
 use super::own_vars::OwnVars;
-use super::python::is_listed;
 use super::{FIRST_RUN_FLAG, Renderer, Request};
 use crate::error::{Error, Result, nearest};
 use crate::project::{Node, Vars, Yaml};
 use crate::sql::Relation;
 use crate::window::{Window, Zone, add_days, days_between};
+use crate::words::is_listed;
 
 const OURS: [&str; 2] = ["append_diff_from", "append_diff_until"];
 const RANGE: &str = "append_diff_range";

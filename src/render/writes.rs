@@ -1,8 +1,8 @@
 //! Telling a statement that only reads from one that may write.
 
-use super::python::is_listed;
 use crate::error::Error;
 use crate::sql::scan::{self, Kind, Token};
+use crate::words::is_listed;
 
 /// How a statement that only reads can start.
 pub const READING_WORDS: &str =

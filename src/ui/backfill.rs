@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{BOLD, DIM, GREEN, YELLOW, count, length_of_time, number, size};
 use crate::backfill::{
     Cut, Env, Estimate, Kind, Outcome, Outline, Preview, Report, Side, Step, Summary, Totals,
+    reason_to_leave,
 };
 use crate::window::{Span, Window, listed};
 
@@ -177,6 +178,8 @@ pub fn summary(
 ) -> String {
     let command =
         |name: &str| env.command([name].into_iter().chain(selectors.iter().map(String::as_str)));
+    // Vars may hold secrets, so no command repeats them.
+    let vars = if env.project.cli_vars.is_empty() { "" } else { " (add the same --vars)" };
     let seconds = format!("{:.1} s", took.as_secs_f64());
     let mut text: String = match &report.models[..] {
         [only] => table_summary(only, &format!(", {seconds}")),
@@ -190,7 +193,7 @@ pub fn summary(
     if any(Outcome::Waiting) {
         return text
             + &format!(
-                "Nothing is live yet. Look with `{}`, and publish with `{}`.\n",
+                "Nothing is live yet. Look with `{}`, and publish with `{}`{vars}.\n",
                 command("diff"),
                 command("swap")
             );
@@ -204,12 +207,19 @@ pub fn summary(
     if any(Outcome::Published) && !report.stale.is_empty() {
         let stale = report.stale.join(", ");
         text += &format!("{YELLOW}These tables downstream are now stale:{YELLOW:#} {stale}.");
-        let is_sql =
-            |name: &&str| env.project.manifest.model(name).is_ok_and(|model| !model.is_python());
-        let names: Vec<&str> = report.stale.iter().map(String::as_str).filter(is_sql).collect();
+        // Naming a model would override its `full_refresh: false`.
+        let is_rebuilt = |name: &&str| {
+            env.project
+                .manifest
+                .model(name)
+                .is_ok_and(|model| reason_to_leave(model, false).is_none())
+        };
+        let names: Vec<&str> = report.stale.iter().map(String::as_str).filter(is_rebuilt).collect();
         if !names.is_empty() {
-            text +=
-                &format!(" `{}` rebuilds them.", env.command([&["backfill"], &names[..]].concat()));
+            let command = env.command([&["backfill"], &names[..]].concat());
+            let which =
+                if names.len() == report.stale.len() { "them".into() } else { names.join(", ") };
+            text += &format!(" `{command}`{vars} rebuilds {which}.");
         }
         text += "\n";
     }

@@ -332,6 +332,26 @@ fn database_prefix(dialect: &(impl Dialect + ?Sized), relation: &Relation) -> St
     relation.database.iter().map(|database| dialect.quote_part(database) + ".").collect()
 }
 
+/// The columns of `relation`, for an engine whose catalog is slow to ask. That is asked only if a
+/// `select` fails, as when there is no such table, or if its failure would end a transaction.
+pub(super) fn columns_by_select(
+    dialect: &impl Dialect,
+    connection: &mut dyn Connection,
+    relation: &Relation,
+) -> SqlResult<Vec<Column>> {
+    if connection.is_between_transactions() {
+        match dialect.describe(connection, &all_of(dialect, relation)) {
+            Err(error) if error.fault == Fault::User => {}
+            described => return described,
+        }
+    }
+    Ok(columns(connection.query(&dialect.columns_sql(relation))?))
+}
+
+pub(super) fn all_of(dialect: &impl Dialect, relation: &Relation) -> String {
+    format!("select * from {}", dialect.relation_sql(relation))
+}
+
 pub(super) fn without_rows(query: &str) -> String {
     format!("select * from {} as described limit 0", subquery(query))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Column, Connection, Dialect, SqlResult, TableConfig, statements};
+use super::{Column, Connection, Dialect, Rows, SqlResult, TableConfig, statements};
 use crate::project::{Node, Project, Target};
 use crate::sql::Relation;
 use crate::sql::time::{TimeColumn, TimeType};
@@ -96,7 +96,7 @@ pub trait Engine: Dialect {
 
     /// How many chunks run at once unless the user says.
     fn default_threads(&self, target: &Target) -> usize {
-        target.text(&["threads"]).and_then(|threads| threads.parse().ok()).unwrap_or(1)
+        target.threads()
     }
 
     // Keeping other runs away.
@@ -256,6 +256,16 @@ pub trait Engine: Dialect {
     /// The size of `table` on disk, if the engine tells.
     fn table_bytes(&self, _: &mut dyn Connection, _table: &Relation) -> SqlResult<Option<u64>> {
         Ok(None)
+    }
+
+    /// Queries that a plan would send for each of `tables`, with their answers, where it is
+    /// quicker to get those for all at once. The tables exist, and none is a view.
+    fn survey(
+        &self,
+        _: &mut dyn Connection,
+        _tables: &[Relation],
+    ) -> SqlResult<Vec<(String, Rows)>> {
+        Ok(Vec::new())
     }
 
     /// Text that changes with each write to `table`, and costs no scan. None if there is none.

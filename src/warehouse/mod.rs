@@ -16,7 +16,7 @@ mod tls;
 mod view_probe;
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use self::bridge::Bridge;
@@ -56,6 +56,7 @@ pub struct Warehouse<'p> {
     needs_libpq: AtomicBool,
     /// Held while a DuckDB file is lent, so that other threads wait for it to come back.
     loan: Mutex<()>,
+    loans: AtomicUsize,
 }
 
 thread_local! {
@@ -71,6 +72,7 @@ impl<'p> Warehouse<'p> {
             trino: Mutex::default(),
             needs_libpq: AtomicBool::default(),
             loan: Mutex::default(),
+            loans: AtomicUsize::default(),
         }
     }
 
@@ -147,7 +149,7 @@ impl<'p> Warehouse<'p> {
     }
 
     /// Runs `call`, which starts dbt. One process at a time can open a DuckDB file or a local
-    /// Spark's metastore, so there every session is closed first; none may be running a statement.
+    /// Spark's metastore, so there every session is closed first, and a running statement fails.
     pub fn lend<T>(&self, call: impl FnOnce() -> T) -> T {
         let target = &self.project.target;
         let is_local_spark =
@@ -157,6 +159,7 @@ impl<'p> Warehouse<'p> {
             return call();
         }
         let _loan = self.wait_for_loan();
+        self.loans.fetch_add(1, Ordering::SeqCst);
         if let Some(bridge) = lock(&self.bridge).take() {
             bridge.stop();
         }
@@ -164,6 +167,11 @@ impl<'p> Warehouse<'p> {
         let result = call();
         IS_LENDING.set(was_lending);
         result
+    }
+
+    /// How often `lend` has closed every session.
+    pub fn loans(&self) -> usize {
+        self.loans.load(Ordering::SeqCst)
     }
 
     fn wait_for_loan(&self) -> Option<MutexGuard<'_, ()>> {

@@ -193,9 +193,7 @@ impl Builder<'_> {
     }
 
     pub(super) fn is_known_scalar(&self, name: &str) -> bool {
-        let any = Term::constant("null", Class::Null);
-        let is_pure = functions::pure(name, &[any.clone(), any], self.plan.adapter).is_some();
-        (is_pure || functions::is_clock(name)) && !self.is_aggregate(name)
+        functions::is_scalar(name, self.plan.adapter) && !self.is_aggregate(name)
     }
 
     /// Whether it is a macro, in any schema, that has a window function inside.

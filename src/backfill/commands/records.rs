@@ -43,7 +43,12 @@ pub fn set_aside(env: &Env, table: &Relation) -> Result<Relation> {
         let lock = &locks[0];
         let (live, history) = (lock.live(), &lock.table.history);
         if let Some(run) = history.unfinished() {
-            return Err(resume::in_the_way(env, &live.name, live, run).into());
+            let error = resume::in_the_way(env, &env.label_of(live), live, run);
+            // Those commands need the model.
+            let without_it = "go back to a commit that has its model, and finish or abort that run";
+            return Err(
+                if env.model_of(live).is_some() { error } else { error.hint(without_it) }.into()
+            );
         }
         if !lock.table.exists() {
             let last = history.runs.last().filter(|run| run.spec.kind == Kind::SetAside);

@@ -324,10 +324,11 @@ fn roll_back<'a>(
         }
         specs.push((nth, spec_of(env, run, &old)));
     }
-    let members: Vec<Relation> = specs.iter().map(|(nth, _)| locks[*nth].live().clone()).collect();
+    let all = Group::of(specs.iter().map(|(nth, _)| locks[*nth].live().clone()).collect());
     let mut places = Vec::new();
     for (at, (nth, spec)) in specs.iter().enumerate() {
-        let (lock, group) = (&locks[*nth], Group::of(&members, &members[0], at == 0));
+        let lock = &locks[*nth];
+        let group = all.as_ref().map(|all| all.for_member(all.leader.clone(), at == 0));
         lock.ledger.record(
             session,
             &[Event::Started(Box::new(Spec {

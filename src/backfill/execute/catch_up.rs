@@ -1,6 +1,7 @@
 //! Chunks read their input at different times. If a late one raised the table's high-water mark, the next
 //! `dbt run` would skip what an early one missed, so the rows that it would have read are read again.
 
+use super::mark::{aggregate, constant, greatest};
 use super::shadow::amend;
 use super::write_chunk::ChunkWriter;
 use crate::backfill::checks::keys::repeated;
@@ -9,75 +10,11 @@ use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Event, Run};
 use crate::backfill::lock::TableLock;
 use crate::backfill::model::{ChunkSql, key_columns};
-use crate::backfill::plan::Work;
 use crate::backfill::session::Session;
 use crate::sql::time::TimeRange;
 use crate::sql::{scan, subquery};
-use crate::warehouse::{Column, Connection, Fault, find};
+use crate::warehouse::{Column, Connection, Fault};
 use crate::window::Span;
-
-/// The greatest value of `value` in the rows after `from`, as text in the type of `column`.
-pub fn greatest(
-    session: &mut Session,
-    column: &Column,
-    value: &str,
-    from: &str,
-) -> RunResult<Option<String>> {
-    aggregate(session, column, &format!("max({value})"), from)
-}
-
-fn aggregate(
-    session: &mut Session,
-    column: &Column,
-    call: &str,
-    from: &str,
-) -> RunResult<Option<String>> {
-    let value = format!("cast({call} as {})", column.data_type);
-    let text = session.engine.as_text(&value, &column.data_type);
-    Ok(session.value(&format!("select {text} from {from}"))?)
-}
-
-pub fn constant(session: &Session, column: &Column, text: &str) -> String {
-    format!("cast({} as {})", session.engine.literal(text), column.data_type)
-}
-
-/// A mark up to which every chunk will see all rows. None if there is no such mark to be had.
-pub fn mark_at_start(
-    session: &mut Session,
-    work: &Work,
-    column: &Column,
-) -> RunResult<Option<String>> {
-    let (engine, analysis) = (session.engine, &work.query.analysis);
-    let mut sources = analysis.mark.as_ref().map_or(&[][..], |mark| &mark.source);
-    if sources.is_empty() && work.time.as_ref().is_some_and(|time| time.name == column.name) {
-        sources = &analysis.time_source;
-    }
-    let stored = |source: &crate::analysis::InputColumn| {
-        let columns = work.query.inputs.get(&source.table)?;
-        let input = columns.iter().find(|input| input.name.eq_ignore_ascii_case(&source.column))?;
-        Some(format!(
-            "select cast(max({}) as {}) as mark from {}",
-            engine.quote(&input.name),
-            column.data_type,
-            source.table.sql
-        ))
-    };
-    let of_inputs: Option<Vec<String>> = sources.iter().map(stored).collect();
-    let of_inputs = of_inputs
-        .filter(|marks| !marks.is_empty())
-        .map(|marks| ("mark".into(), format!("({}) as marks", marks.join(" union all "))));
-    let of_live = find(&work.live.columns, &column.name)
-        .map(|own| (engine.quote(&own.name), session.name(&work.model.node.relation())));
-    let of_query = (engine.quote(&column.name), format!("{} as model", subquery(&work.query.sql)));
-    for (value, from) in of_inputs.into_iter().chain(of_live).chain([of_query]) {
-        match greatest(session, column, &value, &from) {
-            Err(failure) if matches!(failure.fault, Some(Fault::User | Fault::TooBig)) => {}
-            Ok(None) => {}
-            mark => return mark,
-        }
-    }
-    Ok(None)
-}
 
 pub struct CatchUp<'c> {
     pub lock: &'c TableLock,

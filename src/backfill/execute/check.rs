@@ -1,6 +1,6 @@
 //! The step `Check`: counts a full shadow, and puts it through the checks that apply to its run.
 
-use super::catch_up::{constant, greatest};
+use super::mark::{constant, greatest};
 use crate::backfill::checks::completeness::{Change, require_count, require_some_rows};
 use crate::backfill::checks::{DayCounts, keys};
 use crate::backfill::conditions::{beside, not, shares_key, within_any};
@@ -186,9 +186,9 @@ impl Check<'_> {
             Err(failure) if failure.is(Fault::TooBig) => "any newer rows".into(),
             Err(failure) => return Err(failure),
         };
-        let model = &work.model.node.name;
+        let command = session.env.dbt_command(&["run", "--select", &work.model.node.label()]);
         Err(Error::refused(format!("the range would raise the greatest `{}` of {}, so `dbt run` would skip {skipped} outside it", column.name, self.live))
-            .hint(format!("bring the table up to date with `dbt run --select {model}`, then run this again"))
+            .hint(format!("bring the table up to date with `{command}`, then run this again"))
             .into())
     }
 }

@@ -39,4 +39,21 @@ impl Journal {
         }
         Ok(())
     }
+
+    /// As `write` for each of `writes`, in their order.
+    pub fn write_all(
+        &mut self,
+        session: &mut Session,
+        writes: Vec<(&Arc<Ledger>, Vec<Event>)>,
+    ) -> RunResult<()> {
+        if !self.is_atomic {
+            return writes
+                .iter()
+                .try_for_each(|(ledger, events)| self.write(session, ledger, events));
+        }
+        let ledgers: Vec<Arc<Ledger>> =
+            writes.iter().map(|(ledger, _)| Arc::clone(ledger)).collect();
+        self.sent.extend(ledgers.into_iter().zip(Ledger::send_together(session, &writes)?));
+        Ok(())
+    }
 }

@@ -6,6 +6,7 @@ mod check;
 pub(super) mod discard;
 mod journal;
 mod last_look;
+mod mark;
 mod moves;
 pub(super) mod old_tables;
 pub(super) mod publish;

@@ -105,22 +105,25 @@ fn attempt<'a>(
         runs.push(run);
     }
     let (is_group, now) = (entries.len() > 1 || !views.is_empty(), Some(jiff::Timestamp::now()));
-    // The leader's row commits the group, so it comes last.
-    for (at, (Entry { lock, place }, run)) in entries.iter().zip(&runs).enumerate().rev() {
-        if let Some((from, to)) = place.old.clone().zip(place.moves_to.clone()) {
-            journal.write(
-                session,
-                &lock.ledger,
-                &[Event::Moved { from: from.clone(), to: to.clone() }],
-            )?;
-            session.rename(&lock.live().sibling(from), &lock.live().sibling(to))?;
-        }
+    let moves = || {
+        let move_of = |entry: &Entry| entry.place.old.clone().zip(entry.place.moves_to.clone());
+        entries.iter().filter_map(move |entry| Some((entry.lock, move_of(entry)?)))
+    };
+    let moved = moves().map(|(lock, (from, to))| (&lock.ledger, vec![Event::Moved { from, to }]));
+    journal.write_all(session, moved.collect())?;
+    for (lock, (from, to)) in moves() {
+        session.rename(&lock.live().sibling(from), &lock.live().sibling(to))?;
+    }
+    let is_atomic = journal.is_atomic;
+    let swapping = entries.iter().zip(&runs).enumerate().map(|(at, (entry, run))| {
         let views = if at == 0 { views.to_vec() } else { Vec::new() };
         let mut events = vec![Event::Swapping { old: run.old.clone(), views, at: now }];
         events.extend((at == 0 && is_group).then_some(Event::Committed));
-        events.extend(journal.is_atomic.then_some(Event::Swapped));
-        journal.write(session, &lock.ledger, &events)?;
-    }
+        events.extend(is_atomic.then_some(Event::Swapped));
+        (&entry.lock.ledger, events)
+    });
+    // The leader's row commits the group, so it comes last.
+    journal.write_all(session, swapping.rev().collect())?;
     let tables: Vec<(&TableLock, &Run)> =
         entries.iter().map(|entry| entry.lock).zip(&runs).collect();
     match journal.is_atomic {
@@ -346,8 +349,8 @@ fn finish_one(session: &mut Session, lock: &TableLock, run: &Run) -> RunResult<(
     }
     if !table.has(&run.spec.shadow) {
         let gone = Error::failed(format!("{live} and {} are both gone", run.spec.shadow));
-        let hint =
-            format!("`{}` puts the old table back", session.env.command(["abort", &live.name]));
+        let abort = session.env.command(["abort", &session.env.label_of(live)]);
+        let hint = format!("`{abort}` puts the old table back");
         return if table.exists() { Ok(()) } else { Err(gone.hint(hint).into()) };
     }
     if run.replaces_rows() {
@@ -398,8 +401,8 @@ pub fn end(session: &mut Session, locks: &[&TableLock]) -> RunResult<()> {
         }
         locks.iter().try_for_each(|lock| lock.ledger.flush(session))?;
         Journal::around(session, true, |session, journal| {
-            let end = |lock: &&TableLock| journal.write(session, &lock.ledger, &[Event::Finished]);
-            locks.iter().try_for_each(end)
+            let ends = locks.iter().map(|lock| (&lock.ledger, vec![Event::Finished]));
+            journal.write_all(session, ends.collect())
         })
     })
 }

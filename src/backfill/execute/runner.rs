@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use super::carry_over::CarryOver;
-use super::catch_up::{CatchUp, mark_at_start};
+use super::catch_up::CatchUp;
 use super::check::Check;
 use super::journal::Journal;
+use super::mark::Mark;
 use super::moves::Moves;
 use super::workers::Fill;
 use super::write_chunk::{Chunk, ChunkWriter};
@@ -34,6 +35,7 @@ pub struct Runner<'r, 'a> {
     speed: (f64, u64),
     /// Set if the plan has the step `FollowMoves`.
     moves: Option<Moves<'r>>,
+    mark: Option<Mark<'r>>,
 }
 
 /// A shadow that has passed its checks.
@@ -86,7 +88,8 @@ impl<'r, 'a> Runner<'r, 'a> {
         let clock = PinnedClock::of(session, &run.clock, &work.query.sql)?;
         let lock = &*lock;
         let moves = plan.steps.contains(&Step::FollowMoves).then(|| Moves::new(lock, work));
-        let mut runner = Runner { session, lock, work, shape, clock, speed: (0.0, 0), moves };
+        let mark = Mark::new(lock, work);
+        let mut runner = Runner { session, lock, work, shape, clock, speed: (0.0, 0), moves, mark };
         let (mut after, mut live) = (DayCounts::default(), work.live.clone());
         // Days that are filled again are cut as the others were.
         let mut how = (plan.chunking, 1);
@@ -232,7 +235,7 @@ impl<'r, 'a> Runner<'r, 'a> {
     }
 
     fn fill(&mut self, left: &[Part], (chunking, threads): (Chunking, usize)) -> RunResult<()> {
-        let Runner { session, lock, work, shape, clock, moves, .. } = self;
+        let Runner { session, lock, work, shape, clock, moves, mark, .. } = self;
         let (run, started, env) = (lock.run()?, Instant::now(), session.env);
         let (chunks, writer) = (
             chunk_sql(session.engine, work, &run, clock),
@@ -291,8 +294,9 @@ impl<'r, 'a> Runner<'r, 'a> {
             writer.append_several(session, parts, &chunk_of)
         };
         let one = |session: &mut &mut Session<'a>, part: Part| {
-            if let Some(moves) = moves.as_ref().filter(|_| left != [part]) {
-                moves.count_first(session)?;
+            if left != [part] {
+                mark.iter().try_for_each(|mark| mark.take_first(session))?;
+                moves.iter().try_for_each(|moves| moves.count_first(session))?;
             }
             // Only a transaction is sure to leave nothing of a query that is cancelled.
             match chunking.starts_whole()
@@ -329,7 +333,8 @@ impl<'r, 'a> Runner<'r, 'a> {
     }
 
     fn catch_up(&mut self, column: &str) -> RunResult<()> {
-        let Runner { session, lock, work, shape, clock, .. } = self;
+        let Runner { session, lock, work, shape, clock, mark, .. } = self;
+        mark.iter().try_for_each(|mark| mark.take_after_one_query(session))?;
         let (run, Some(column)) = (lock.run()?, find(&shape.columns.stored, column)) else {
             return Ok(());
         };
@@ -425,16 +430,8 @@ fn start(session: &mut Session, lock: &TableLock, work: &Work, spec: &Spec) -> R
     } else {
         PinnedClock::read(session, &work.query.sql)?
     };
-    let mut events = vec![Event::Ready {
-        fingerprint: work.fingerprint.clone(),
-        source: None,
-        rendered: None,
-        clock,
-    }];
-    if let Some(column) =
-        work.mark_column().filter(|_| lock.run().is_ok_and(|run| run.builds_all_rows()))
-    {
-        events.push(Event::Marked { mark: mark_at_start(session, work, column)? });
-    }
-    Ok(lock.ledger.note(session, &events)?)
+    let fingerprint = work.fingerprint.clone();
+    // The step `Watch` follows each start, and writes this with its own rows.
+    lock.ledger.defer(&[Event::Ready { fingerprint, source: None, rendered: None, clock }]);
+    Ok(())
 }

@@ -147,15 +147,18 @@ pub struct Group {
 }
 
 impl Group {
-    /// What the ledger of one of `members` records. None if that table is alone.
-    pub fn of(members: &[Relation], leader: &Relation, is_leader: bool) -> Option<Self> {
-        members.get(1)?;
+    /// `members`, led by the first. None if that table is alone.
+    pub fn of(members: Vec<Relation>) -> Option<Self> {
+        let [leader, _, ..] = &members[..] else { return None };
         let sorted: std::collections::BTreeSet<_> = members.iter().collect();
-        Some(Group {
-            id: crate::hash::of(serde_json::json!(sorted).to_string())[..16].to_owned(),
-            leader: leader.clone(),
-            members: if is_leader { members.to_vec() } else { Vec::new() },
-        })
+        let id = crate::hash::of(serde_json::json!(sorted).to_string())[..16].to_owned();
+        Some(Group { id, leader: leader.clone(), members })
+    }
+
+    /// What the ledger of one member records of this group.
+    pub fn for_member(&self, leader: Relation, is_leader: bool) -> Self {
+        let members = if is_leader { self.members.clone() } else { Vec::new() };
+        Group { id: self.id.clone(), leader, members }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Reading and writing the ledger's rows.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::event::{ChunkRecord, Event, Part};
@@ -234,6 +234,25 @@ impl Ledger {
         Ok(Sent(entries))
     }
 
+    /// As `send` inside a transaction, for several tables, with one statement for each schema.
+    pub fn send_together(
+        session: &mut Session,
+        writes: &[(&Arc<Ledger>, Vec<Event>)],
+    ) -> SqlResult<Vec<Sent>> {
+        let mut by_schema = BTreeMap::<&str, (&Ledger, Vec<String>)>::new();
+        let mut sent = Vec::new();
+        for (ledger, events) in writes {
+            let entries = ledger.entries(events);
+            let (_, rows) = by_schema.entry(&ledger.table).or_insert((ledger, Vec::new()));
+            rows.extend(entries.iter().map(|entry| ledger.row(entry)));
+            sent.push(Sent(entries));
+        }
+        for (ledger, rows) in by_schema.values() {
+            ledger.insert(session, rows.iter())?;
+        }
+        Ok(sent)
+    }
+
     /// Commits `insert`, which writes the chunk `part`, with its ledger row in one script. Returns its rows.
     pub fn record_with(
         &self,
@@ -317,7 +336,11 @@ impl Fence for Ledger {
     }
 
     fn check_unchanged(&self, connection: &mut dyn Connection) -> SqlResult<()> {
-        let newer = self.rows_after(self.state().next_seq - 1);
+        let state = self.state();
+        let first_unwritten =
+            state.waiting.iter().map(|(seq, _)| *seq).min().unwrap_or(state.next_seq);
+        drop(state);
+        let newer = self.rows_after(first_unwritten - 1);
         let query = format!("select 1 from {} where {newer} limit 1", self.table);
         match !connection.query(&query)?.rows.is_empty() {
             true => {

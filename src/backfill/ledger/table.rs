@@ -1,6 +1,6 @@
 //! One live table: what stands beside it in its schema, its history, and names for tables of our own.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::event::{Kind, OldTable};
@@ -173,10 +173,13 @@ impl Table {
     /// Whether a plan that was made for `earlier` still fits this table.
     pub fn unchanged_since(&self, earlier: &Table) -> bool {
         let ledger = self.dialect.name_key(&store::relation(self.dialect, &self.live).name);
-        let names = |table: &'_ Table| -> BTreeSet<String> {
-            table.neighbours.keys().filter(|name| **name != ledger).cloned().collect()
+        let is_within = |table: &Table, other: &Table| {
+            let mut names = table.neighbours.keys();
+            names.all(|name| *name == ledger || other.neighbours.contains_key(name))
         };
-        self.history.runs == earlier.history.runs && names(self) == names(earlier)
+        self.history.runs == earlier.history.runs
+            && is_within(self, earlier)
+            && is_within(earlier, self)
     }
 
     /// As it will be once these tables are dropped.

@@ -2,6 +2,7 @@
 
 use crate::sql::Relation;
 use crate::sql::scan::{self, Piece, Token};
+use crate::words::is_listed;
 
 /// Statements that leave every table's rows as they are.
 const HARMLESS: &str = "analyze begin checkpoint cluster comment commit grant optimize reindex reset \
@@ -41,7 +42,7 @@ pub fn effect(statement: &str, live: &Relation, inputs: &[String]) -> Effect {
     let text = |at: usize| pieces.get(at).map_or("", |piece| piece.text.as_str());
     // The table that it writes is the first dotted name after the keywords.
     let goes_on = |at: usize| matches!(text(at + 1), "." | "-");
-    let starts_a_name = |at: &usize| !is_in(LEADING, text(*at)) || goes_on(*at);
+    let starts_a_name = |at: &usize| !is_listed(LEADING, text(*at)) || goes_on(*at);
     let first = (0..pieces.len()).find(starts_a_name).unwrap_or(pieces.len());
     let mut last = first;
     while goes_on(last) {
@@ -58,7 +59,7 @@ pub fn effect(statement: &str, live: &Relation, inputs: &[String]) -> Effect {
     match word(0).as_str() {
         "grant" | "comment" => Effect::CarriedOver,
         "create" | "drop" if (1..4).any(|at| word(at) == "index") => Effect::CarriedOver,
-        first if is_in(HARMLESS, first) => Effect::Harmless,
+        first if is_listed(HARMLESS, first) => Effect::Harmless,
         "select" | "with"
             if !has(&["delete", "update", "insert", "merge"]) && !calls_a_routine(&code) =>
         {
@@ -86,24 +87,21 @@ pub fn effect(statement: &str, live: &Relation, inputs: &[String]) -> Effect {
     }
 }
 
-fn is_in(words: &str, word: &str) -> bool {
-    words.split_whitespace().any(|listed| listed == word)
-}
-
 /// Whether a mention may be written, as in `truncate a, b`, `insert all into b` or `swap with b`.
 fn is_a_later_target(pieces: &[Piece], mentions: &[usize]) -> bool {
-    let reading = pieces.iter().find(|piece| is_in(READING, &piece.text));
+    let reading = pieces.iter().find(|piece| is_listed(READING, &piece.text));
     let is_target = |start: &usize| {
         let before = &pieces[..pieces.partition_point(|piece| piece.place.start < *start)];
         reading.is_none_or(|word| *start < word.place.start)
-            || before.iter().rev().take(2).any(|piece| is_in("into swap", &piece.text))
+            || before.iter().rev().take(2).any(|piece| is_listed("into swap", &piece.text))
     };
     mentions.iter().any(is_target)
 }
 
 fn of_a_setting(code: &[Token]) -> Effect {
     let words = code.iter().map(|token| token.text.to_lowercase()).filter(|word| word != "@");
-    let mut words = words.skip_while(|word| is_in("alter global local pragma session set", word));
+    let mut words =
+        words.skip_while(|word| is_listed("alter global local pragma session set", word));
     let mut name = words.next().unwrap_or_default();
     // Trino's have their catalog first. Any other with a dot is the user's own.
     if code.get(1).is_some_and(|scope| scope.is_word("session"))

@@ -75,7 +75,7 @@ impl Query {
             today,
             columns: Vec::new(),
             inputs: HashMap::new(),
-            analysis: analysis::analyze(&Question::default()),
+            analysis: Analysis::of_nothing(),
             vars_read: rendered.vars_read.into_iter().collect(),
         };
         let aggregates = match warehouse {
@@ -89,8 +89,8 @@ impl Query {
         Ok(query)
     }
 
-    /// This query in another spelling, `sql`, with its own analysis.
-    pub fn respelled(
+    /// `sql`, which gives the same rows as this query, with its own analysis.
+    pub fn with_sql(
         &self,
         session: &mut Session,
         renderers: &Renderers,

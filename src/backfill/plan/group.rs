@@ -39,10 +39,11 @@ pub struct LeftAlone {
 pub struct Graph<'a> {
     pub members: Vec<Member<'a>>,
     pub left_alone: Vec<LeftAlone>,
+    group: Option<Group>,
 }
 
 /// Why a selected node is not rebuilt. `is_named` says that a selector names it outright.
-fn reason_to_leave(node: &Node, is_named: bool) -> Option<String> {
+pub fn reason_to_leave(node: &Node, is_named: bool) -> Option<String> {
     match node.materialized() {
         _ if node.resource_type != "model" => Some(format!("it is a {}", node.resource_type)),
         _ if node.is_python() => Some("it is a Python model".into()),
@@ -80,6 +81,7 @@ impl<'a> Graph<'a> {
         }
         graph.members = walk.members;
         graph.members.iter_mut().for_each(|member| member.is_named = is_named(member.node));
+        graph.group = Group::of(graph.tables().map(|(_, member)| member.node.relation()).collect());
         graph
     }
 
@@ -102,8 +104,7 @@ impl<'a> Graph<'a> {
 
     /// What the ledger of the table at `at` records of the others. `first` is the first table that has work.
     pub fn group(&self, at: usize, first: usize) -> Option<Group> {
-        let members: Vec<_> = self.tables().map(|(_, member)| member.node.relation()).collect();
-        Group::of(&members, &self.members[first].node.relation(), at == first)
+        Some(self.group.as_ref()?.for_member(self.members[first].node.relation(), at == first))
     }
 
     /// The members in waves: each reads only those of earlier waves.

@@ -12,7 +12,7 @@ use crate::project::Node;
 use crate::render::Request;
 use crate::sql::time::TimeColumn;
 use crate::sql::{Relation, scan, subquery};
-use crate::warehouse::{Connection, Fault, Swap};
+use crate::warehouse::{Connection, Fault};
 use crate::window::{Moment, Span, Unit, Window, add_days};
 
 /// Past this, a query with its views written out is not worth analyzing.
@@ -94,8 +94,7 @@ fn first_and_last(
 pub fn small_input_bytes(session: &mut Session, query: &Query) -> RunResult<Option<u64>> {
     // One query reads this much in seconds, and needs no counts to show that no row has moved.
     const SMALL_BYTES: u64 = 4 << 30;
-    // Only these engines can take back a query that turns out to run too long.
-    if session.engine.swap() != Swap::Transaction || query.inputs.is_empty() {
+    if query.inputs.is_empty() {
         return Ok(None);
     }
     let mut total = 0;
@@ -160,7 +159,7 @@ impl Spread<'_, '_> {
         let Some((time, sql)) = self.time.zip(self.over_live_tables(self.views)?) else {
             return Ok(None);
         };
-        let cut = self.respelled(session, sql)?.and_then(|query| query.analysis.time.ok());
+        let cut = self.analyzed(session, sql)?.and_then(|query| query.analysis.time.ok());
         let reach = |parent: &Parent, span: &Span| {
             let theirs = parent.run.time_column()?;
             let [from, until] = [span.from, span.until].map(|bound| theirs.value_at(bound));
@@ -186,7 +185,7 @@ impl Spread<'_, '_> {
         let between: Vec<&Node> = self.views.iter().copied().filter(is_between).collect();
         let sql = self.over_live_tables(&between)?;
         let Some((time, sql)) = self.time.zip(sql) else { return Ok(None) };
-        let Some(query) = self.respelled(session, sql)? else { return Ok(None) };
+        let Some(query) = self.analyzed(session, sql)? else { return Ok(None) };
         let Ok(cut) = &query.analysis.time else { return Ok(None) };
         let reach = |source| {
             let (table, theirs) = query.input_time(source, time)?;
@@ -198,8 +197,8 @@ impl Spread<'_, '_> {
     }
 
     /// None if it does not run, as when a parent's live table lacks a new column.
-    fn respelled(&self, session: &mut Session, sql: String) -> RunResult<Option<Query>> {
-        match self.query.respelled(session, self.renderers, self.model, sql) {
+    fn analyzed(&self, session: &mut Session, sql: String) -> RunResult<Option<Query>> {
+        match self.query.with_sql(session, self.renderers, self.model, sql) {
             Err(failure) if failure.is(Fault::User) => Ok(None),
             query => query.map(Some),
         }

@@ -94,7 +94,7 @@ impl Work<'_> {
             && matches!(self.choice.cutter, Cutter::Time(_) | Cutter::TimeUnproved | Cutter::Slice)
     }
 
-    pub(super) fn redo(&self, run: &Run) -> Redo {
+    pub fn redo(&self, run: &Run) -> Redo {
         let reads_live = !scan::mentions(&self.query.sql, &self.model.node.relation()).is_empty();
         match self.choice.cutter {
             _ if reads_live => Redo::Everything,

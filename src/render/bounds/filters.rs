@@ -11,8 +11,8 @@ use sqlparser::parser::Parser;
 
 use super::Side;
 use super::value::{self, DEEPEST_ALIAS, Evaluator, ORIGIN, Point, Spelling};
-use crate::render::python::is_listed;
 use crate::window::{Unit, Window};
+use crate::words::is_listed;
 
 const LARGEST_SQL: usize = 1 << 20;
 /// A chain of operators as long as the largest SQL is that deep a tree.

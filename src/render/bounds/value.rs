@@ -10,8 +10,8 @@ use sqlparser::ast::{
 };
 
 use super::Side;
-use crate::render::python::is_listed;
 use crate::window::{Moment, Unit, Window, parse_date};
+use crate::words::is_listed;
 
 /// Where a bound is taken to lie. It starts a week and a year, so no truncation moves it.
 pub const ORIGIN: DateTime = date(2001, 1, 1).at(0, 0, 0, 0);

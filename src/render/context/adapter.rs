@@ -9,11 +9,12 @@ use super::{Scope, column};
 use crate::project::Yaml;
 use crate::render::fault::{Cause, Fault};
 use crate::render::python::{
-    Args, Py, Res, Value, as_str, flag, given, invalid, is_listed, module, none, object, ops,
-    record, to_str, tuple, unsupported,
+    Args, Py, Res, Value, as_str, flag, given, invalid, module, none, object, ops, record, to_str,
+    tuple, unsupported,
 };
 use crate::render::writes::WRITING_METHODS;
 use crate::sync::lock;
+use crate::words::is_listed;
 
 pub(super) struct Adapter(pub Arc<Scope>);
 

@@ -2,9 +2,10 @@
 
 use super::setup::AdapterKind::{self, DuckDb, Other, Postgres, Trino};
 use crate::render::python::{
-    Args, Module, Py, Res, Value, as_int, as_str, cast, function, given, invalid, is_listed, none,
-    object, ops, to_str, tuple, unsupported,
+    Args, Module, Py, Res, Value, as_int, as_str, cast, function, given, invalid, none, object,
+    ops, to_str, tuple, unsupported,
 };
+use crate::words::is_listed;
 
 #[derive(Clone)]
 struct Column {

@@ -7,8 +7,9 @@ use super::relation::Relation;
 use super::setup::AdapterKind;
 use crate::render::fault::{Cause, Fault};
 use crate::render::introspect::{Keep, Question};
-use crate::render::python::{Args, Py, Res, Value, is_listed, list, object, ops};
+use crate::render::python::{Args, Py, Res, Value, list, object, ops};
 use crate::sql;
+use crate::words::is_listed;
 
 impl Scope {
     /// For a look-up of columns that has ended in `fault`, which stands if they are not known.

@@ -23,12 +23,13 @@ use super::fault::{invalid, unsupported};
 use super::introspect::{Answer, Keep, Question};
 use super::jinja::{Globals, Template, has_jinja};
 use super::python::{
-    Args, Py, Res, Value, as_str, function, is_listed, json, list, module, none, object, ops,
-    record, to_str, zone::Zone,
+    Args, Py, Res, Value, as_str, function, json, list, module, none, object, ops, record, to_str,
+    zone::Zone,
 };
 use super::{ephemeral, limits};
 use crate::project::Node;
 use crate::sync::lock;
+use crate::words::is_listed;
 
 /// What a run makes of its node.
 #[derive(Clone)]

@@ -11,10 +11,10 @@ use crate::project::Node;
 use crate::render::ephemeral::cte_name;
 use crate::render::python::zone::Zone;
 use crate::render::python::{
-    Args, Module, Py, Res, Value, as_str, invalid, is_listed, json, module, object, to_str,
-    unsupported,
+    Args, Module, Py, Res, Value, as_str, invalid, json, module, object, to_str, unsupported,
 };
 use crate::sync::lock;
+use crate::words::is_listed;
 
 impl Scope {
     /// `ref` or `source`. In dbt each is an object, through which packages reach its settings.

@@ -6,10 +6,11 @@ use super::Setup;
 use super::setup::AdapterKind;
 use crate::render::python::dict::Key;
 use crate::render::python::{
-    Args, Dict, Py, Res, Value, as_str, cast, expected, function, given, invalid, is_listed,
-    module, object, record, unsupported,
+    Args, Dict, Py, Res, Value, as_str, cast, expected, function, given, invalid, module, object,
+    record, unsupported,
 };
 use crate::sql;
+use crate::words::is_listed;
 
 pub const PARTS: [&str; 3] = ["database", "schema", "identifier"];
 

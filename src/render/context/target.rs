@@ -6,9 +6,9 @@ use super::Setup;
 use super::setup::AdapterKind;
 use crate::project::Yaml;
 use crate::render::python::{
-    Args, Py, Res, Value, as_object, as_str, is_listed, json, module, none, object, record,
-    unsupported,
+    Args, Py, Res, Value, as_object, as_str, json, module, none, object, record, unsupported,
 };
+use crate::words::is_listed;
 
 /// The keys that each adapter shows. None is a secret, but for a Treasure Data user name.
 fn shown_keys(adapter: AdapterKind) -> &'static str {

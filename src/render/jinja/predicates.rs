@@ -1,8 +1,9 @@
 //! Jinja2's tests: `value is NAME`.
 
 use crate::render::python::{
-    Args, Res, UNTYPED, Value, View, is_listed, kind, ops, string, to_str, unsupported, view,
+    Args, Res, UNTYPED, Value, View, kind, ops, string, to_str, unsupported, view,
 };
+use crate::words::is_listed;
 
 pub fn holds(name: &str, value: &Value, args: Args) -> Res<bool> {
     if let Some(operator) = comparison(name) {

@@ -1,8 +1,8 @@
 //! The first pass: respells what Jinja2 parses and minijinja does not. No line moves.
 
 use crate::render::fault::{Res, invalid, unsupported};
-use crate::render::python::is_listed;
 use crate::render::python::string::is_space;
+use crate::words::is_listed;
 
 /// Keeps the parser's recursion, and ours, well inside the stack.
 const MOST_TOKENS_IN_A_TAG: usize = 200_000;

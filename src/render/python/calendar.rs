@@ -7,10 +7,11 @@ use super::date::{Date, Time};
 use super::datetime::{DateTime, FIELDS, parse_iso};
 use super::zone::Zone;
 use super::{
-    Args, Module, Res, Value, as_int, as_str, cast, expected, function, given, invalid, is_listed,
-    module, object, strftime, timedelta,
+    Args, Module, Res, Value, as_int, as_str, cast, expected, function, given, invalid, module,
+    object, strftime, timedelta,
 };
 use crate::window::Clock;
+use crate::words::is_listed;
 
 pub fn datetime_module(clock: Clock) -> Value {
     let class = move |name, methods, construct: fn(Args) -> Res| {

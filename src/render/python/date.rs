@@ -3,7 +3,8 @@
 use super::datetime::{DateTime, FIELDS};
 use super::dict::Key;
 use super::timedelta::{DAY, Timedelta, timedelta};
-use super::{Args, Py, Res, Value, cast, is_listed, object};
+use super::{Args, Py, Res, Value, cast, object};
+use crate::words::is_listed;
 use jiff::civil;
 use std::cmp::Ordering;
 

@@ -3,10 +3,11 @@
 use super::datetime::parse_iso;
 use super::sequence::{self, List};
 use super::{
-    Args, Res, Value, View, as_int, as_object, as_str, cast, expected, function, invalid,
-    is_listed, kind, list, string, text, tuple, unsupported, view,
+    Args, Res, Value, View, as_int, as_object, as_str, cast, expected, function, invalid, kind,
+    list, string, text, tuple, unsupported, view,
 };
 use crate::render::limits;
+use crate::words::is_listed;
 
 fn has_method(value: &Value, name: &str) -> bool {
     match view(value) {

@@ -269,10 +269,6 @@ pub fn flag(value: Option<Value>) -> bool {
     value.is_some_and(|value| value.is_true())
 }
 
-pub fn is_listed(names: &str, name: &str) -> bool {
-    names.split_ascii_whitespace().any(|listed| listed == name)
-}
-
 pub fn iter(value: &Value) -> Res<Iter> {
     let items: Iter = match view(value) {
         View::Undefined => Box::new(std::iter::empty()),

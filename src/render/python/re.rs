@@ -7,11 +7,12 @@ use fancy_regex::Regex;
 
 use super::re_match::{Groups, Match};
 use super::{
-    Args, Py, Res, Value, as_str, cast, function, generator, int_or, invalid, is_listed, list,
-    module, none, object, ops, text, tuple, unsupported,
+    Args, Py, Res, Value, as_str, cast, function, generator, int_or, invalid, list, module, none,
+    object, ops, text, tuple, unsupported,
 };
 use crate::render::limits;
 use crate::sync::lock;
+use crate::words::is_listed;
 
 const METHODS: &str = "search match fullmatch findall finditer sub subn split";
 const FLAGS: [(&str, i64, char); 4] = [

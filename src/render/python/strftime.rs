@@ -5,6 +5,7 @@ use jiff::civil;
 use super::datetime::DateTime;
 use super::zone::offset_text;
 use super::{Res, invalid, unsupported};
+use crate::words::is_listed;
 
 pub fn format(moment: &DateTime, pattern: &str) -> Res<String> {
     let fixed = moment.zone.as_ref().and_then(|zone| zone.fixed.as_ref());
@@ -19,7 +20,7 @@ pub fn format(moment: &DateTime, pattern: &str) -> Res<String> {
             "Z" => fixed.map(|fixed| fixed.abbreviation.clone()).unwrap_or_default(),
             "y" => format!("{:02}", moment.wall.year() % 100),
             _ if moment.wall.year() >= 1000
-                && super::is_listed(
+                && is_listed(
                     "Y m d H M S I p j a A b B e F T R u w U W V G % -d -m -H -I -M -S -j",
                     directive,
                 ) =>

@@ -98,8 +98,12 @@ pub fn may_hide(sql: &str, relation: &Relation) -> bool {
 /// Where `sql` names `relation`: with its schema anywhere, or bare after `from` or `join`.
 /// Letter case is ignored, as most engines ignore it.
 pub fn mentions(sql: &str, relation: &Relation) -> Vec<Range<usize>> {
-    let pieces = pieces(sql);
     let (name, schema) = (relation.name.to_lowercase(), relation.schema.to_lowercase());
+    let is_spelled_as_it_is = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if is_spelled_as_it_is && !sql.to_lowercase().contains(&name) {
+        return Vec::new();
+    }
+    let pieces = pieces(sql);
     let is = |at: usize, text: &str| pieces.get(at).is_some_and(|piece| piece.text == text);
     let ends_its_path =
         |at: usize| pieces.get(at + 1).is_none_or(|next| next.place != pieces[at].place);

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backstitch::backfill::{Backfill, Edit, EditOptions, Method, Options, Outside, Step};
-use backstitch::warehouse::{Access, Interrupt, Warehouse};
+use backstitch::warehouse::{Access, Fault, Interrupt, SqlError, Warehouse};
 use jiff::civil::date;
 
 use super::shop::{self, DAILY, assert_rows};
@@ -194,7 +194,8 @@ fn what_a_daily_run_would_read_is_read_again(lab: Lab) {
         "insert into $schema.events values (3000, timestamp '2024-02-03 00:00:00', 0, '1')",
     ]);
     lab.dbt(&["run", "--select", "chained"]).ok();
-    shop::backfill(&lab, "chained").ok();
+    // One query built it, so its own newest row is the mark.
+    shop::backfill(&lab, "chained -v").ok().says("where \"happened_at\" <= cast('2024-02-02");
     assert_rows(&lab, "chained", chained);
 
     // It was far behind, so it brings a row that is older than the shadow's mark.
@@ -210,6 +211,43 @@ fn what_a_daily_run_would_read_is_read_again(lab: Lab) {
     assert_rows(&lab, "behind", chained);
 }
 on_engines!(what_a_daily_run_would_read_is_read_again: duckdb, postgres);
+
+/// The tap stands for a limit that the whole query passes and its halves do not.
+fn a_query_that_is_split_takes_its_mark_first(lab: Lab) {
+    shop::set_up(&lab);
+    let all = "select id, happened_at, amount from $schema.events";
+    let newer =
+        "where happened_at > (select max(happened_at) from {{ this }}) - interval '20 days'";
+    let config =
+        "materialized='incremental', incremental_strategy='delete+insert', unique_key='id'";
+    lab.write(
+        "models/split.sql",
+        &format!(
+            "{{{{ config({config}) }}}} {all} {{% if is_incremental() %}} {newer} {{% endif %}}"
+        ),
+    );
+    lab.execute(&[&format!("create table $schema.split as {all}")]);
+    let changes = before_the_second_chunk(vec![
+        "update shop.events set amount = '500' where id = 80".into(),
+        "insert into shop.events values (1000, timestamp '2024-02-01 00:00:00', 1, '1')".into(),
+    ]);
+    let (was_refused, sent) = (AtomicBool::new(false), Arc::new(Mutex::new(String::new())));
+    let log = sent.clone();
+    let tap: Tap = Arc::new(move |sql, is_write, send| {
+        if sql.contains("as chunk") && !was_refused.swap(true, Ordering::SeqCst) {
+            return Err(SqlError::new(Fault::TooBig, "out of memory"));
+        }
+        *log.lock().unwrap() += sql;
+        changes(sql, is_write, send)
+    });
+    let (project, interrupt) = (load(&lab), Interrupt::default());
+    let warehouse = Warehouse::new(&project, Access::Write);
+    let done = backfill(&env(&project, &warehouse, &interrupt, tap), "split", options("auto"));
+    assert_eq!(done.unwrap().models[0].chunks, 3, "two halves, and the second again");
+    assert!(sent.lock().unwrap().contains(r#""mark":"2024-01-31 20:00:00""#));
+    assert_rows(&lab, "split", all);
+}
+on_engines!(a_query_that_is_split_takes_its_mark_first: postgres);
 
 fn a_row_that_moves_between_chunks_is_there_once(lab: Lab) {
     shop::set_up(&lab);

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 
+use super::hints::follow;
 use super::shop::{self, backfill};
 use crate::on_engines;
 use crate::support::{Lab, Output, POSTGRES_PASSWORD};
@@ -41,16 +42,6 @@ fn one_shot_rows(lab: &Lab) -> [Vec<String>; 4] {
         format!("select user_id, sum(amount) from {SOURCE} group by 1"),
     ]
     .map(|query| lab.rows(&query))
-}
-
-/// Runs the last command that `output` prints in backticks and that starts with `start`.
-fn follow(lab: &Lab, output: &Output, start: &str) -> Output {
-    let text = format!("{}{}", output.stderr, output.stdout);
-    let command = text.split('`').rfind(|part| part.starts_with(&format!("backstitch {start} ")));
-    let command = command.unwrap_or_else(|| panic!("no `backstitch {start}` in {output}"));
-    let yes = if ["diff", "status"].contains(&start) { "" } else { " --yes" };
-    let script = format!("backstitch() {{ \"$0\" \"$@\"; }}; {command}{yes}");
-    lab.run(lab.command("sh").args(["-c", &script, env!("CARGO_BIN_EXE_backstitch")]))
 }
 
 fn look_first_then_swap_and_roll_back(lab: Lab) {
@@ -199,6 +190,33 @@ fn children_that_read_their_parent_in_other_ways(lab: Lab) {
     }
 }
 on_engines!(children_that_read_their_parent_in_other_ways: postgres);
+
+fn tables_are_planned_together_as_they_are_alone(lab: Lab) {
+    shop::set_up(&lab);
+    let odd = "select cast(happened_at as date) as day, id::decimal(9, 2) as \"Odd name\", [id] as ids, \
+               {'a b': amount} as nested, 'x'::enum('x', 'y') as kind from $schema.events";
+    // Only the analysis asks for so early a window, so planning does not expect to call dbt.
+    let by_dbt = "{% if var('append_diff_from', '2024') < '2023' %} /* {{ 'a b' | wordwrap(1) }} */ {% endif %}";
+    for name in ["a", "b", "c", "d"] {
+        let late = if name == "c" { by_dbt } else { "" };
+        shop::model(&lab, name, "tags='odd'", &format!("{odd} where $window {late}"));
+        lab.execute(&[&format!("create table $schema.{name} as {odd}")]);
+    }
+    let plan = |line: &str| {
+        let repair = "--from 2024-01-10 --until 2024-01-13 --in-place --renderer auto";
+        backfill(&lab, &format!("{line} {repair} --dry-run --json")).ok()
+    };
+    let (together, alone) = (plan("tag:odd").says("dbt renders c").json(), plan("b").json());
+    assert!(alone["estimate"]["bytes"].as_u64() > Some(0), "{alone}");
+    for model in together["models"].as_array().unwrap() {
+        for key in ["estimate", "method", "proof", "from", "until"] {
+            assert_eq!(model[key], alone[key], "{key} of {model}");
+        }
+    }
+    backfill(&lab, "tag:odd --exclude c").ok();
+    assert_eq!(lab.rows("select * from $schema.d"), lab.rows(odd));
+}
+on_engines!(tables_are_planned_together_as_they_are_alone: duckdb);
 
 fn a_reader_never_sees_the_tables_disagree(lab: Lab) {
     set_up(&lab);

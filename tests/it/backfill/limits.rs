@@ -1,5 +1,6 @@
 //! How big a chunk is. B4 runs under each engine's real limits, on data in which February is 100 times heavier.
 
+use super::hints::follow;
 use super::shop::{self, assert_rows, backfill, filled};
 use crate::on_engines;
 use crate::support::{Engine, Lab};
@@ -110,3 +111,29 @@ fn a_small_aggregate_of_many_rows_is_one_parallel_query(lab: Lab) {
     assert_rows(&lab, "totals", totals);
 }
 on_engines!(a_small_aggregate_of_many_rows_is_one_parallel_query: postgres);
+
+fn a_small_input_is_read_once(lab: Lab) {
+    shop::load_events(&lab);
+    let all = "select id, happened_at from $schema.events";
+    let newer = "where happened_at > (select max(happened_at) from {{ this }})";
+    let later = format!("{{% if is_incremental() %}} {newer} {{% endif %}}");
+    lab.write(
+        "models/copied.sql",
+        &format!("{{{{ config(materialized='incremental') }}}} {all} {later}"),
+    );
+    let output = backfill(&lab, "copied -v").ok().says("in 1 chunk");
+    for scan in ["max(\"happened_at\")", "min(\"happened_at\")", ".events group by"] {
+        assert!(!output.stderr.contains(scan), "{scan} in {output}");
+    }
+    assert_rows(&lab, "copied", all);
+}
+on_engines!(a_small_input_is_read_once);
+
+fn a_query_that_cannot_be_cut_points_to_explain(lab: Lab) {
+    lab.execute(&[&format!("alter database {} set statement_timeout = '1s'", lab.database)]);
+    let sql = "select count(pg_sleep(n)) as naps from generate_series(9, 9) as n";
+    lab.write("models/slow.sql", &format!("{{{{ config(materialized='table') }}}} {sql}"));
+    let too_big = backfill(&lab, "slow").exits(2).says("cannot be cut finer");
+    follow(&lab, &too_big, "explain").ok().says("slow");
+}
+on_engines!(a_query_that_cannot_be_cut_points_to_explain: postgres);

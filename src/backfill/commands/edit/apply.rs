@@ -177,9 +177,9 @@ impl<'a> Edit<'a> {
         let strays =
             left.iter().filter_map(|part| part.span()).map(rows_of).chain([rest.clone()]).collect();
         if !recover::sweep(session, &writer.shadow, strays)? {
-            return Err(recover::cannot_delete(&writer.shadow).map(|error| {
-                error.hint("give the edit up with `backstitch abort`, and run it again")
-            }));
+            let abort = self.env.command(["abort", &self.model.label()]);
+            let hint = format!("give the edit up with `{abort}`, and run it again");
+            return Err(recover::cannot_delete(&writer.shadow).map(|error| error.hint(hint)));
         }
         // Whatever the ledger has counted, the shadow must end with just as many rows as the live table.
         let counted = Event::Recounted { rows: session.count(&writer.shadow, "true")? };

@@ -47,9 +47,33 @@ impl<'a> Drafts<'a> {
         if !order.graph.is_one_table() {
             require_views(session, order)?;
             verify_together(session, order, &tables, &retry)?;
+            let is_there =
+                |table: &&Table| table.kind(&table.live.name) == Some(RelationKind::Table);
+            let lives: Vec<_> =
+                tables.iter().filter(is_there).map(|table| table.live.clone()).collect();
+            session.survey(&lives)?;
         }
+        let (warehouse, threads) = (order.env.warehouse, order.planning_threads());
+        let loans = warehouse.loans();
+        let drafts = Drafts::on_threads(session, order, (&tables, &retry), threads);
+        // A loan of DuckDB's file cuts the other threads' queries short, and they share its memory.
+        let was_disturbed = warehouse.loans() != loans
+            || drafts.as_ref().is_err_and(|failure| failure.is(Fault::TooBig));
+        if threads == 1 || !was_disturbed {
+            return drafts;
+        }
+        order.renderers.forget();
+        Drafts::on_threads(session, order, (&tables, &retry), 1)
+    }
+
+    fn on_threads(
+        session: &mut Session<'a>,
+        order: &Order<'a>,
+        (tables, retry): (&[Table], &Retry),
+        threads: usize,
+    ) -> RunResult<Self> {
         let (mut drafts, mut leader) = (BTreeMap::<usize, Draft>::new(), None);
-        let by_place: BTreeMap<usize, &Table> = order.tables.iter().copied().zip(&tables).collect();
+        let by_place: BTreeMap<usize, &Table> = order.tables.iter().copied().zip(tables).collect();
         let pool = Pool::new(order.graph.is_one_table());
         for wave in &order.waves {
             let mut waiting =
@@ -58,9 +82,9 @@ impl<'a> Drafts<'a> {
                 // The others must name the leader, so they wait until it is known.
                 let next: Vec<_> =
                     waiting.by_ref().take(if leader.is_none() { 1 } else { usize::MAX }).collect();
-                let made = pool.run(session, (next, order.side_by_side(wave)), |session, place| {
+                let made = pool.run(session, (next, threads), |session, place| {
                     let leader = leader.unwrap_or(place.0);
-                    Ok((place.0, draft_of(session, order, place, &drafts, (leader, &retry))?))
+                    Ok((place.0, draft_of(session, order, place, &drafts, (leader, retry))?))
                 });
                 for (at, draft) in made.into_iter().collect::<RunResult<Vec<_>>>()? {
                     leader = leader.or((!matches!(draft, Draft::Nothing)).then_some(at));
@@ -71,7 +95,7 @@ impl<'a> Drafts<'a> {
         let last_runs = order
             .tables
             .iter()
-            .zip(&tables)
+            .zip(tables)
             .map(|(at, table)| (*at, table.history.next_number() - 1));
         Ok(Drafts {
             drafts,
@@ -160,7 +184,7 @@ fn verify_together<'a>(
     let mut requests: Vec<(&Node, Request)> =
         views.map(|member| (member.node, Request::default())).collect();
     for (&at, table) in order.tables.iter().zip(tables) {
-        let context = order.context((at, at), Vec::new(), Vec::new(), retry.clone());
+        let context = order.context((at, order.tables[0]), Vec::new(), Vec::new(), retry.clone());
         // A model that does not render says so when it is planned.
         requests.extend(
             Plan::to_verify(session, table, order.member(at).node, &context).unwrap_or_default(),

@@ -106,7 +106,8 @@ impl<'a> Backfill<'a> {
 
     pub fn run(self) -> Result<Report<Summary>> {
         let (outlines, is_idle) = (self.outline().models, self.is_idle());
-        let Backfill { session, order, start } = self;
+        let Backfill { mut session, order, start } = self;
+        session.answers = None;
         let summaries = match start {
             Start::Drafted(_) if is_idle => {
                 let report = order.report(outlines.iter().map(Summary::unchanged).collect());
@@ -148,14 +149,9 @@ fn cause(env: &Env, error: Error) -> Error {
 }
 
 impl<'a> Start<'a> {
+    /// The session remembers its answers from here until the run.
     fn find(session: &mut Session<'a>, order: &Order<'a>) -> RunResult<Self> {
         session.answers = Some(Answers::default());
-        let start = Start::look(session, order);
-        session.answers = None;
-        start
-    }
-
-    fn look(session: &mut Session<'a>, order: &Order<'a>) -> RunResult<Self> {
         let mut schemas = Schemas::default();
         let look = |node: &Node| match order.tables.len() {
             1 => Table::look(session, &node.relation()),

@@ -135,6 +135,17 @@ impl<'a> Order<'a> {
         if self.is_serial { 1 } else { tables.clamp(1, self.threads) }
     }
 
+    /// How many tables are planned at the same time. Ask once dbt has confirmed their SQL.
+    pub fn planning_threads(&self) -> usize {
+        let renderer = self.renderers.at(self.env.clock);
+        let calls_dbt = |member: &Member| renderer.calls_dbt_each_time(member.node);
+        if self.is_serial && self.graph.members.iter().any(calls_dbt) {
+            return 1;
+        }
+        let threads = self.options.threads.unwrap_or_else(|| self.env.project.target.threads());
+        threads.clamp(1, self.tables.len())
+    }
+
     /// For the table at `at`, in a group whose ledger rows the table at `leader` commits.
     pub fn context(
         &self,

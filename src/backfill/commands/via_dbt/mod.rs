@@ -41,8 +41,9 @@ impl<'a> ViaDbt<'a> {
         let (node, live) = (*node, node.relation());
         let has_table = env.dialect().kind((env.connect)()?.as_mut(), &live)?.is_some();
         if node.materialized() == "incremental" && !has_table && !node.is_microbatch() {
+            let command = env.dbt_command(&["run", "--empty", "--select", &node.label()]);
             return Err(Error::refused(format!("{live} does not exist, and the first run of an incremental model ignores the window"))
-                .hint(format!("make the table first, with `dbt run --empty --select {}`", node.label())));
+                .hint(format!("make the table first, with `{command}`")));
         }
         let file = ProgressFile::of(env.project, live.clone());
         let unfinished = if options.restart { None } else { file.read()? };

@@ -1,9 +1,11 @@
 //! DuckDB keeps the case of a name, but ignores it (for ASCII letters) when it compares.
 
+use std::collections::BTreeSet;
+
 use super::{DuckDb, fault};
 use crate::sql::{Relation, literal, subquery};
-use crate::warehouse::dialect::columns;
-use crate::warehouse::{Column, Connection, Dialect, DriverError, Fault, SqlResult};
+use crate::warehouse::dialect::{all_of, columns, columns_by_select};
+use crate::warehouse::{Column, Connection, Dialect, DriverError, Fault, Rows, SqlResult};
 
 pub fn is(column: &str, name: &str) -> String {
     format!("lower({column}) = lower({})", literal(name))
@@ -15,6 +17,35 @@ pub fn in_schema(beside: &Relation) -> String {
         None => "database_name = current_database()".into(),
     };
     format!("{database} and {}", is("schema_name", &beside.schema))
+}
+
+fn describe_sql(query: &str) -> String {
+    format!("describe select * from {}", subquery(query))
+}
+
+/// The query that `columns` sends for each of `tables`, with its answer.
+pub fn survey(
+    connection: &mut dyn Connection,
+    tables: &[Relation],
+) -> SqlResult<Vec<(String, Rows)>> {
+    let mut answers = Vec::new();
+    for schema in tables.iter().map(|table| table.sibling("")).collect::<BTreeSet<_>>() {
+        let tables = tables.iter().filter(|table| table.sibling("") == schema);
+        let names: Vec<_> = tables.map(|table| literal(&table.name)).collect();
+        let found = connection.query(&format!(
+            "select table_name, column_name, data_type from duckdb_columns() \
+             where {} and table_name in ({}) order by table_name, column_index",
+            in_schema(&schema),
+            names.join(", ")
+        ))?;
+        for of_one in found.rows.chunk_by(|a, b| a[0] == b[0]) {
+            let table = schema.sibling(of_one[0][0].clone().unwrap_or_default());
+            let rows = of_one.iter().map(|row| row[1..].to_vec()).collect();
+            answers
+                .push((describe_sql(&all_of(&DuckDb, &table)), Rows { rows, ..Rows::default() }));
+        }
+    }
+    Ok(answers)
 }
 
 impl Dialect for DuckDb {
@@ -61,16 +92,7 @@ impl Dialect for DuckDb {
         connection: &mut dyn Connection,
         relation: &Relation,
     ) -> SqlResult<Vec<Column>> {
-        let name = literal(&relation.sql());
-        let quickly = format!("select name, type from pragma_table_info({name}) order by cid");
-        let has_quote = relation.parts().any(|part| part.contains('"'));
-        // It fails if there is no such table.
-        let may_fail = connection.is_between_transactions();
-        match (may_fail && !has_quote).then(|| connection.query(&quickly)) {
-            Some(Ok(found)) => Ok(columns(found)),
-            Some(Err(error)) if error.fault != Fault::User => Err(error),
-            _ => Ok(columns(connection.query(&self.columns_sql(relation))?)),
-        }
+        columns_by_select(self, connection, relation)
     }
 
     fn views_sql(&self, _relation: &Relation) -> String {
@@ -83,7 +105,7 @@ impl Dialect for DuckDb {
 
     /// Older Python clients give only a rough type for the columns of a result.
     fn describe(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<Vec<Column>> {
-        Ok(columns(connection.query(&format!("describe select * from {}", subquery(query)))?))
+        Ok(columns(connection.query(&describe_sql(query))?))
     }
 
     fn fault(&self, error: &DriverError) -> Fault {

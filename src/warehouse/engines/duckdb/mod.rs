@@ -6,13 +6,14 @@ mod dialect;
 mod fault;
 mod functions;
 mod indexes;
+mod storage;
 mod views;
 
 use crate::project::Target;
-use crate::sql::{Relation, literal};
+use crate::sql::Relation;
 use crate::warehouse::statements::{column_list, execute_each, no_rows_of, renames};
 use crate::warehouse::{
-    Column, Commit, Connection, Dialect, Engine, Exclusion, Fault, Publication, SqlResult, Swap,
+    Column, Commit, Connection, Dialect, Engine, Exclusion, Publication, Rows, SqlResult, Swap,
     TableConfig,
 };
 
@@ -89,25 +90,20 @@ impl Engine for DuckDb {
         views::query_of(connection, view)
     }
 
-    /// Small tables share blocks, so this is an upper bound. A value that is still in the log has no
-    /// block, and counts as 8 bytes.
     fn table_bytes(
         &self,
         connection: &mut dyn Connection,
         table: &Relation,
     ) -> SqlResult<Option<u64>> {
-        let bytes = connection.query(&format!(
-            "select coalesce(len(list_distinct(flatten(list(list_append(additional_block_ids, block_id)) \
-                 filter (block_id >= 0)))), 0) * (select max(block_size) from pragma_database_size()) \
-             + coalesce(sum(count) filter (not persistent and segment_type <> 'VALIDITY'), 0) * 8 \
-             from pragma_storage_info({})",
-            literal(&table.sql())
-        ));
-        match bytes {
-            // It is a view, or not there.
-            Err(error) if error.fault == Fault::User => Ok(None),
-            bytes => Ok(bytes?.scalar().and_then(|it| it.parse().ok()).filter(|bytes| *bytes > 0)),
-        }
+        storage::bytes_of(connection, table)
+    }
+
+    fn survey(
+        &self,
+        connection: &mut dyn Connection,
+        tables: &[Relation],
+    ) -> SqlResult<Vec<(String, Rows)>> {
+        Ok([dialect::survey(connection, tables)?, storage::survey(connection, tables)?].concat())
     }
 
     fn create_empty(

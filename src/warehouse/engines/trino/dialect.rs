@@ -5,7 +5,7 @@ use jiff::civil::DateTime;
 use super::{Trino, fault};
 use crate::sql::time::TimeType;
 use crate::sql::{Relation, literal};
-use crate::warehouse::dialect::{standard_time_literal, without_rows};
+use crate::warehouse::dialect::{columns, columns_by_select, standard_time_literal, without_rows};
 use crate::warehouse::{Column, Connection, Dialect, DriverError, Fault, SqlResult};
 
 impl Dialect for Trino {
@@ -35,6 +35,18 @@ impl Dialect for Trino {
             }
         }
         Ok(columns)
+    }
+
+    /// `information_schema` takes several times as long to answer.
+    fn columns(
+        &self,
+        connection: &mut dyn Connection,
+        relation: &Relation,
+    ) -> SqlResult<Vec<Column>> {
+        match self.has_metadata {
+            true => columns_by_select(self, connection, relation),
+            false => Ok(columns(connection.query(&self.columns_sql(relation))?)),
+        }
     }
 
     /// Bare comparisons, which Trino hands to the connector. With `lower`, it lists the whole catalog.
