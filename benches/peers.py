@@ -27,7 +27,7 @@ from measure import (
     timed,
     use_dbts_python,
 )
-from peers_contenders import DAILY, FIRST_PURCHASE, Job
+from peers_contenders import BUYERS, DAILY, FIRST_PURCHASE, Job, Model
 from peers_engines import DuckDb, Engine, Postgres, Size, Trino
 
 ENGINES: dict[str, Callable[[Path], Engine]] = {
@@ -92,10 +92,10 @@ class Bench:
         if "sqlbuild" in wanted and job.model is DAILY:
             yield row("SQLBuild", job.timed_build(job.sqlbuild()))
 
-    def unchanged(self, size: Size) -> list[object]:
+    def unchanged(self, model: Model, size: Size) -> list[object]:
         """Each run replaces the table that the one before it left."""
-        job = Job(self.engine, DAILY, size, self.binary)
-        walls: list[object] = [size, self.repeated(job.single_query).wall]
+        job = Job(self.engine, model, size, self.binary)
+        walls: list[object] = [model.name, size, self.repeated(job.single_query).wall]
         for contender in [*job.unchanged(threads=1), job.unchanged(threads=2)[0]]:
             job.timed_build(contender)
             walls.append(self.repeated(partial(job.timed_build, contender)).wall)
@@ -113,16 +113,18 @@ class Bench:
             head = ["model", "contender", "wall s", "CPU s", "× floor"]
             print_table(f"Daily chunks: {where}", head, self.chunks())
         rows, days = self.size.rows, self.size.days
+        models = [DAILY, BUYERS] if self.engine.name == "postgres" else [DAILY]
         unchanged, memory = [], []
         for size in (
             [self.size, Size(rows * 10, days)] if {"unchanged", "memory"} & {*parts} else []
         ):
             if size != self.size:
                 self.engine.load(size)
-            unchanged += [self.unchanged(size)] if "unchanged" in parts else []
+            if "unchanged" in parts:
+                unchanged += [self.unchanged(model, size) for model in models]
             memory += [self.memory(size)] if "memory" in parts else []
         if unchanged:
-            head = ["size", "one query", "one thread", "dbt run --full-refresh", "two threads"]
+            head = ["model", "size", "one query", "one thread", "dbt", "two threads"]
             print_table(f"An unchanged model, in seconds: {self.engine.name}", head, unchanged)
         if memory:
             self.engine.load(Size(rows, days * 10))

@@ -41,6 +41,15 @@ DAILY = Model(
     "day",
     ["day", "category"],
 )
+# Postgres keeps a distinct count to one core.
+BUYERS = Model(
+    "daily_buyers",
+    "select cast(purchased_at as date) as day, count(distinct user_id) as buyers\n"
+    "from {purchases} where {in_window} group by 1",
+    "day date, buyers bigint",
+    "day",
+    ["day"],
+)
 FIRST_PURCHASE = Model(
     "first_purchase",
     "select user_id, min(purchased_at) as first_at\n"

@@ -33,6 +33,16 @@ pub struct ChunkScript {
     pub row_count: &'static str,
 }
 
+/// How several sessions read the database as it was at one moment.
+pub struct Snapshots {
+    /// Opens a transaction whose snapshot lasts.
+    pub begin: &'static str,
+    /// A query for that snapshot's name.
+    pub export: &'static str,
+    /// The statement that gives it to another such transaction.
+    pub import: fn(&str) -> String,
+}
+
 /// How new tables take the place of the live ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Swap {
@@ -159,6 +169,8 @@ pub trait Engine: Dialect {
         let column = self.quote(&time.name);
         match time.kind {
             TimeType::Date | TimeType::LocalTimestamp => format!("cast({column} as date)"),
+            // Shifting each row by no hours would double the time of a count.
+            TimeType::Timestamp if time.zone.name() == "UTC" => format!("cast({column} as date)"),
             TimeType::Text => format!("substr({column}, 1, 10)"),
             TimeType::DayText => format!("substr({column}, 1, 8)"),
             TimeType::DayNumber => format!("cast({column} as {})", self.integer_type()),
@@ -360,6 +372,11 @@ pub trait Engine: Dialect {
         Ok(None)
     }
 
+    /// How threads could share the work of `query`, if the engine would keep it to one core.
+    fn snapshots_for(&self, _: &mut dyn Connection, _query: &str) -> SqlResult<Option<Snapshots>> {
+        Ok(None)
+    }
+
     // Swapping.
 
     /// Gives `incoming` its indexes, and what it can have of `live`'s belongings before the swap.
@@ -385,8 +402,9 @@ pub trait Engine: Dialect {
         Ok(())
     }
 
-    /// Sent first in the swap's transaction: keeps writers off `tables`, with a bounded wait.
-    fn hold_off_writers(&self, _tables: &[Relation]) -> Option<String> {
+    /// Sent first in the swap's transaction, with a bounded wait: keeps writers off `live`, and the
+    /// engine's own upkeep off those and off `own`, the other tables that the swap moves.
+    fn hold_off_writers(&self, _live: &[Relation], _own: &[Relation]) -> Option<String> {
         None
     }
 

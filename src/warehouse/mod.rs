@@ -26,7 +26,8 @@ pub use self::connection::{
 };
 pub use self::dialect::{Dialect, RelationKind};
 pub use self::engine::{
-    Activity, ChunkScript, Commit, Engine, Exchange, Exclusion, Publication, Swap, ViewChange,
+    Activity, ChunkScript, Commit, Engine, Exchange, Exclusion, Publication, Snapshots, Swap,
+    ViewChange,
 };
 use self::engines::postgres::client as postgres;
 use self::engines::trino::client as trino;

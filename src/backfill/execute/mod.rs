@@ -9,6 +9,7 @@ mod last_look;
 mod mark;
 mod moves;
 pub(super) mod old_tables;
+mod one_snapshot;
 pub(super) mod publish;
 pub(super) mod recover;
 pub(super) mod replace_rows;

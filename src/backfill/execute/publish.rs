@@ -79,14 +79,7 @@ fn attempt<'a>(
     views: &[ViewRecord],
     last_look: LastLook<'_, 'a>,
 ) -> RunResult<()> {
-    let standing: Vec<Relation> = entries
-        .iter()
-        .filter(|entry| entry.place.old.is_some())
-        .map(|entry| entry.lock.live().clone())
-        .collect();
-    if let Some(statement) = session.engine.hold_off_writers(&standing) {
-        crate::warehouse::Connection::execute(session, &statement)?;
-    }
+    hold_off_writers(session, entries)?;
     let mut runs = Vec::new();
     for (at, Entry { lock, place }) in entries.iter().enumerate() {
         let mut run = lock.run()?;
@@ -130,6 +123,28 @@ fn attempt<'a>(
         true => all_at_once(session, &tables, views),
         false => session.uninterrupted(|session| one_by_one(session, &tables, views, !is_group)),
     }
+}
+
+fn hold_off_writers(session: &mut Session, entries: &[Entry]) -> RunResult<()> {
+    let standing: Vec<Relation> = entries
+        .iter()
+        .filter(|entry| entry.place.old.is_some())
+        .map(|entry| entry.lock.live().clone())
+        .collect();
+    let mut own = Vec::new();
+    for Entry { lock, place } in entries {
+        let moved = place.moves_to.as_ref().and(place.old.clone());
+        own.extend(
+            moved
+                .into_iter()
+                .chain([lock.run()?.spec.shadow])
+                .map(|name| lock.live().sibling(name)),
+        );
+    }
+    if let Some(statement) = session.engine.hold_off_writers(&standing, &own) {
+        crate::warehouse::Connection::execute(session, &statement)?;
+    }
+    Ok(())
 }
 
 fn old_table(

@@ -8,6 +8,7 @@ use super::check::Check;
 use super::journal::Journal;
 use super::mark::Mark;
 use super::moves::Moves;
+use super::one_snapshot::OneSnapshot;
 use super::workers::Fill;
 use super::write_chunk::{Chunk, ChunkWriter};
 use super::{discard, recover, shadow};
@@ -242,9 +243,9 @@ impl<'r, 'a> Runner<'r, 'a> {
             writer(lock, work, &shape.columns, &run),
         );
         // A query that is split for its size should have the engine's memory to itself.
-        let threads = Queue::new(left, chunking).forecast().take(threads).count();
+        let at_once = Queue::new(left, chunking).forecast().take(threads).count();
         let mut more: Vec<Session> =
-            (1..threads).map(|_| lock.fork(session)).collect::<RunResult<_>>()?;
+            (1..at_once).map(|_| lock.fork(session)).collect::<RunResult<_>>()?;
         let same_day = |session: &mut Session| match work.model.today(session)? == work.query.today
         {
             true => Ok(()),
@@ -299,14 +300,21 @@ impl<'r, 'a> Runner<'r, 'a> {
                 moves.iter().try_for_each(|moves| moves.count_first(session))?;
             }
             // Only a transaction is sure to leave nothing of a query that is cancelled.
-            match chunking.starts_whole()
+            let is_first_try = chunking.starts_whole()
                 && session.commits_with_ledger()
                 && left == [part]
                 && run.shadow.chunks == 0
-                && Queue::new(left, chunking).halve(part)
-            {
-                true => session.within(env.pace.longest_query, |session| write(session, part)),
-                false => write(session, part),
+                && Queue::new(left, chunking).halve(part);
+            match (is_first_try, &work.snapshots) {
+                (true, Some(snapshots)) => {
+                    OneSnapshot { lock, writer: &writer, snapshots, chunk_of: &chunk_of }
+                        .write(session, part, &chunking.shares_of(part, threads))
+                        .map(Some)
+                }
+                (true, None) => {
+                    session.within(env.pace.longest_query, |session| write(session, part))
+                }
+                (false, _) => write(session, part),
             }
         };
         let workers = [&mut **session].into_iter().chain(&mut more).collect();

@@ -12,6 +12,8 @@ use crate::window::{Period, Span, Unit};
 const MOST_CHUNKS: usize = 100_000;
 /// `auto` aims for chunks that take this long: little is lost in a crash, and little spent between them.
 const GOOD_TIME: Duration = Duration::from_secs(30);
+/// With no index on the time column, each share of one query scans all of its input.
+const MOST_SHARES: usize = 4;
 const FASTEST_GROWTH: f64 = 8.0;
 const LONGEST_AUTO_CHUNK_IN_HOURS: f64 = 366.0 * 24.0;
 
@@ -124,6 +126,14 @@ impl Chunking {
             | Chunking::Fewest { finest, .. } => finest,
             Chunking::Shares(_) | Chunking::Whole => Unit::Day,
         }
+    }
+
+    /// `part` in up to `count` stretches of about one length.
+    pub fn shares_of(self, part: Part, count: usize) -> Vec<Part> {
+        let (Some(span), unit) = (part.span(), self.unit()) else { return vec![part] };
+        let units = span.chunks(unit.times(1)).count().div_ceil(count.clamp(1, MOST_SHARES));
+        let every = Chunking::Every { period: unit.times(units as u32), finest: self.finest() };
+        Queue::new(&[part], every).forecast().collect()
     }
 
     /// Whether it starts as one query.

@@ -28,6 +28,9 @@ pub fn of(work: &Work, run: &Run, options: &Options) -> Remarks {
     if model.form == Form::Days {
         notes.push(format!("{name} reads target_date, so each chunk is one day"));
     }
+    if work.snapshots.is_some() {
+        notes.push("The engine would keep that query to one core, so threads share its days, all reading from one snapshot".into());
+    }
     let asked_period = options.period.and_then(super::Sizing::period);
     if let Some(asked) = asked_period
         .filter(|asked| !asked.unit.is_made_of(work.grain) && choice.method != Method::Key)

@@ -12,7 +12,7 @@ use crate::backfill::plan::decide::Redo;
 use crate::backfill::plan::extent::{Keep, Reach};
 use crate::sql::scan;
 use crate::sql::time::TimeColumn;
-use crate::warehouse::{Column, find};
+use crate::warehouse::{Column, Snapshots, find};
 use crate::window::Unit;
 
 /// The model, as the steps need it.
@@ -29,6 +29,8 @@ pub struct Work<'a> {
     pub reach: Option<Reach>,
     /// Set if all that it reads is so small that chunks would only add work.
     pub small_input_bytes: Option<u64>,
+    /// Set if the threads share the work of that one query.
+    pub snapshots: Option<Snapshots>,
     /// The day on which this was planned.
     pub today: Date,
     /// The range ends today, so it grows when midnight passes.

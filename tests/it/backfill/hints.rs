@@ -1,10 +1,13 @@
 //! Each command that a hint or a warning prints is run as it is written.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use backstitch::backfill::{Edit, EditOptions};
 use backstitch::warehouse::{Access, Fault, Interrupt, SqlError, Warehouse};
 
-use super::shop::{self, assert_rows};
+use super::edit::{DAILY_EDIT, TIMES_100, edited};
+use super::shop::{self, DAILY, assert_rows};
 use super::wire::{self, Tap};
 use crate::on_engines;
 use crate::support::{Lab, Output};
@@ -79,6 +82,8 @@ fn printed_commands_work_from_anywhere(lab: Lab) {
     let old_totals = lab.rows(&totals);
     shop::spoil(&lab, 100);
     say("backfill facts+ --period 10d --threads 1").exits(2);
+    follow(&lab, &say("swap facts").exits(1), "abort").ok().says("dropped");
+    say("backfill facts+ --period 10d --threads 1").exits(2);
     lab.execute(&["update $schema.events set amount = '1000' where id = 100"]);
     let unfinished = say("swap facts").exits(1);
     follow(&lab, &unfinished, "backfill").ok().says("Resume");
@@ -133,3 +138,30 @@ fn a_swap_that_has_lost_its_shadow_names_the_model(lab: Lab) {
     assert_rows(&lab, "fact_rows", FACTS);
 }
 on_engines!(a_swap_that_has_lost_its_shadow_names_the_model: trino_memory);
+
+fn an_edit_that_cannot_go_on_can_be_given_up(lab: Lab) {
+    shop::set_up(&lab);
+    lab.execute(&[&format!("create table $schema.daily as {DAILY} union all select null, 0, 1")]);
+    lab.write(DAILY_EDIT, TIMES_100);
+    let (project, interrupt) = (wire::load(&lab), Interrupt::default());
+    let warehouse = Warehouse::new(&project, Access::Write);
+    let is_gone = AtomicBool::new(false);
+    let after_the_first_chunk: Tap = Arc::new(move |sql, _, send| {
+        match is_gone
+            .fetch_or(sql.contains("as edited where") && sql.contains("insert"), Ordering::SeqCst)
+        {
+            true => Err(SqlError::new(Fault::Lost, "the connection is gone")),
+            false => send(sql),
+        }
+    });
+    let mut env = wire::env(&project, &warehouse, &interrupt, after_the_first_chunk);
+    env.pace.retries = 0;
+    let options = EditOptions { period: "16d".parse().ok(), ..EditOptions::default() };
+    Edit::plan_all(&env, &options).unwrap().remove(0).run().unwrap_err();
+
+    let edit = || lab.backstitch(&["edit", "--period", "16d", "--yes"]);
+    follow(&lab, &edit().exits(1).says("cannot delete"), "abort").ok();
+    edit().ok();
+    assert_rows(&lab, "daily", &edited());
+}
+on_engines!(an_edit_that_cannot_go_on_can_be_given_up: trino_memory);

@@ -1,7 +1,13 @@
 //! How big a chunk is. B4 runs under each engine's real limits, on data in which February is 100 times heavier.
 
+use std::sync::{Arc, Mutex};
+
+use backstitch::backfill::Options;
+use backstitch::warehouse::{Access, Interrupt, Warehouse};
+
 use super::hints::follow;
 use super::shop::{self, assert_rows, backfill, filled};
+use super::wire::{self, Tap};
 use crate::on_engines;
 use crate::support::{Engine, Lab};
 
@@ -99,18 +105,62 @@ fn b4_passing_faults_are_retried_and_users_errors_are_not(lab: Lab) {
 }
 on_engines!(b4_passing_faults_are_retried_and_users_errors_are_not: postgres);
 
-fn a_small_aggregate_of_many_rows_is_one_parallel_query(lab: Lab) {
-    let totals = "select cast(at as date) as day, count(*) as n from $schema.wide group by 1";
+/// 90 MB over ten days, and a model of it.
+fn wide_table(lab: &Lab, totals: &str) {
     lab.execute(&[
         "create schema if not exists $schema",
         "create table $schema.wide as select timestamp '2024-01-01' + n * interval '10 seconds' as at, \
-         repeat('x', 1000) as padding from generate_series(1, 80000) as n",
+         n, repeat('x', 1000) as padding from generate_series(1, 80000) as n",
     ]);
     lab.write("models/totals.sql", &format!("{{{{ config(materialized='table') }}}} {totals}"));
-    backfill(&lab, "totals -v").ok().says("in 1 chunk").says("create temporary table");
+}
+
+fn a_small_aggregate_of_many_rows_is_one_parallel_query(lab: Lab) {
+    let totals = "select cast(at as date) as day, count(*) as n from $schema.wide group by 1";
+    wide_table(&lab, totals);
+    backfill(&lab, "totals --threads 1 -v").ok().says("in 1 chunk").says("create temporary table");
     assert_rows(&lab, "totals", totals);
 }
 on_engines!(a_small_aggregate_of_many_rows_is_one_parallel_query: postgres);
+
+fn threads_share_a_query_that_would_leave_cores_idle(lab: Lab) {
+    let totals = "select cast(at as date) as day, count(distinct 1000000 / n) as n, count(*) as seen \
+                  from $schema.wide group by 1";
+    wide_table(&lab, totals);
+    lab.execute(&[
+        &format!("alter database {} set max_parallel_workers_per_gather = 0", lab.database),
+        "insert into $schema.wide values (null, 7), ('1900-01-01', 7), ('2024-01-09', 0)",
+    ]);
+    backfill(&lab, "totals --threads 3").exits(2).says("division by zero");
+    assert_eq!(lab.tables(), ["backstitch_ledger", "totals_refresh", "wide"]);
+    lab.execute(&["delete from $schema.wide where n = 0"]);
+    backfill(&lab, "totals --threads 3").ok().says("from one snapshot").says("in 1 chunk");
+    assert_rows(&lab, "totals", totals);
+
+    // Once the first part is written, rows move from its days to those of the last, and back.
+    let at_the_start = lab.rows(totals);
+    let trade = "update shop.wide set at = case when n < 100 then '2024-01-09' else '2024-01-01' end::timestamp \
+                 where n between 10 and 50 or n > 79990";
+    let parts = Arc::new(Mutex::new(0));
+    let count = parts.clone();
+    let tap: Tap = Arc::new(move |sql, _, send| {
+        if !sql.contains("as chunk") {
+            return send(sql);
+        }
+        let mut parts = count.lock().unwrap();
+        *parts += 1;
+        send(sql)?;
+        if *parts == 1 { send(&format!("commit; {trade}; begin")) } else { Ok(()) }
+    });
+    let (project, interrupt) = (wire::load(&lab), Interrupt::default());
+    let warehouse = Warehouse::new(&project, Access::Write);
+    let options = Options { threads: Some(2), ..wire::options("auto") };
+    wire::backfill(&wire::env(&project, &warehouse, &interrupt, tap), "totals", options).unwrap();
+    assert_eq!(*parts.lock().unwrap(), 2);
+    assert_eq!(lab.rows("select * from $schema.totals"), at_the_start);
+    assert_ne!(lab.rows(totals), at_the_start);
+}
+on_engines!(threads_share_a_query_that_would_leave_cores_idle: postgres);
 
 fn a_small_input_is_read_once(lab: Lab) {
     shop::load_events(&lab);

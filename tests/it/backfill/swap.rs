@@ -196,3 +196,25 @@ fn b12_the_shadow_is_built_as_dbt_would(lab: Lab) {
     assert!(expected.iter().all(|part| found.contains(part)), "{found}");
 }
 on_engines!(b12_the_shadow_is_built_as_dbt_would);
+
+fn autovacuum_gives_way_to_the_swap(lab: Lab) {
+    shop::set_up(&lab);
+    let slowly = "autovacuum_vacuum_cost_delay = 100, autovacuum_vacuum_cost_limit = 1";
+    lab.execute(&[
+        &format!("create table $schema.daily with ({slowly}) as {DAILY}"),
+        "insert into $schema.daily select daily.* from $schema.daily, generate_series(1, 5000)",
+        "alter system set autovacuum_naptime = 1",
+        "select pg_reload_conf()",
+    ]);
+    let vacuums = "select 1 from pg_stat_progress_vacuum where datname = current_database() \
+                   and relid = '$schema.daily'::regclass";
+    let has_begun = (0..300).any(|_| {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        !lab.rows(vacuums).is_empty()
+    });
+    lab.execute(&["alter system reset autovacuum_naptime", "select pg_reload_conf()"]);
+    assert!(has_begun);
+    backfill(&lab, "daily --period 1M --max-runtime 30s").ok();
+    assert_rows(&lab, "daily", DAILY);
+}
+on_engines!(autovacuum_gives_way_to_the_swap: postgres);

@@ -184,7 +184,8 @@ impl Bench {
         session.execute("begin")?;
         let replaced = publication.exchanges.iter().filter(|exchange| exchange.old.is_some());
         let live: Vec<_> = replaced.map(|exchange| exchange.live.clone()).collect();
-        let held = engine.hold_off_writers(&live).map(|lock| session.execute(&lock)).transpose();
+        let held =
+            engine.hold_off_writers(&live, &[]).map(|lock| session.execute(&lock)).transpose();
         let outcome = held.and_then(|_| engine.publish(session, &publication));
         session.execute(if outcome.is_ok() { "commit" } else { "rollback" })?;
         outcome

@@ -9,6 +9,7 @@ use crate::backfill::plan::options::Outside;
 use crate::backfill::plan::scope::{self};
 use crate::backfill::session::Session;
 use crate::error::{Error, Result};
+use crate::warehouse::Snapshots;
 use crate::window::{Span, Unit, Window};
 
 use super::{Observer, Wanted};
@@ -40,7 +41,12 @@ impl<'a> Observer<'_, 'a> {
         };
         let starts_whole =
             is_by_speed && (work.choice.scans_each_time || work.small_input_bytes.is_some());
-        let is_worth_a_query = is_open && goes_on.is_none() && !starts_whole;
+        if goes_on.is_none() {
+            work.snapshots = self.snapshots(session, work)?;
+        }
+        let shares_unknown_days = work.snapshots.is_some() && work.live.counts.rows() == 0;
+        let is_worth_a_query =
+            is_open && goes_on.is_none() && (!starts_whole || shares_unknown_days);
         let data =
             scope::data_days(session, &work.query, &time, &work.live.counts, is_worth_a_query)?;
         work.reach = Some(self.reach(work, wanted, data)?);
@@ -52,6 +58,18 @@ impl<'a> Observer<'_, 'a> {
         self.query_again(session, work, window, goes_on)?;
         work.reach = Some(self.reach(work, wanted, data)?);
         Ok(self.require_known_start(work)?)
+    }
+
+    /// Threads help one query only if it is slow, gives few rows, and would leave cores idle.
+    fn snapshots(&self, session: &mut Session, work: &mut Work) -> RunResult<Option<Snapshots>> {
+        if self.context.threads < 2 || !work.reads_much_for_few_rows() {
+            return Ok(None);
+        }
+        self.choose(work, None)?;
+        if !matches!(work.choice.cutter, Cutter::Time(_)) || work.choice.scans_each_time {
+            return Ok(None);
+        }
+        Ok(session.engine.snapshots_for(session, &work.query.sql)?)
     }
 
     /// A table's first row shows where its window began only if each row comes from the input of its own time.

@@ -62,6 +62,7 @@ impl<'a> Observer<'_, 'a> {
             today: (env.today)(&model.zone),
             follows_the_clock: false,
             small_input_bytes: None,
+            snapshots: None,
             live,
             hooks: Hooks::default(),
             reach: None,

@@ -45,6 +45,23 @@ fn advisory_key(table: &Relation) -> u64 {
     u64::from_str_radix(&hash[..15], 16).unwrap_or_default()
 }
 
+/// Autovacuum gives way only to a lock that has waited for `deadlock_timeout`, which the swap's
+/// others never do. Neither readers nor writers queue behind this one.
+pub fn against_vacuums(tables: &[Relation]) -> String {
+    let tables: Vec<_> = tables.iter().map(Relation::sql).collect();
+    block(&format!(
+        "declare
+    before text := current_setting('lock_timeout');
+begin
+    perform set_config('lock_timeout', (setting::bigint + 500)::text, true)
+        from pg_settings where name = 'deadlock_timeout';
+    lock table {} in share update exclusive mode;
+    perform set_config('lock_timeout', before, true);
+end",
+        tables.join(", ")
+    ))
+}
+
 /// Readers go on meanwhile.
 pub fn against_writers(tables: &[Relation]) -> String {
     let lock = |table: &Relation| format!("lock table {} in exclusive mode", table.sql());

@@ -16,8 +16,8 @@ mod views;
 use crate::sql::{Relation, literal, subquery};
 use crate::warehouse::statements::{self, column_list};
 use crate::warehouse::{
-    Column, Commit, Connection, Dialect, Engine, Exclusion, Publication, SqlResult, Swap,
-    TableConfig,
+    Column, Commit, Connection, Dialect, Engine, Exclusion, Publication, Snapshots, SqlResult,
+    Swap, TableConfig,
 };
 
 pub struct Postgres;
@@ -206,6 +206,21 @@ impl Engine for Postgres {
             .then(|| (gather, format!("select * from {table}"))))
     }
 
+    fn snapshots_for(
+        &self,
+        connection: &mut dyn Connection,
+        query: &str,
+    ) -> SqlResult<Option<Snapshots>> {
+        let plan = connection.query(&format!("explain {}", subquery(query)))?;
+        let is_parallel = plan.texts().any(|line| line[0].contains("Workers Planned"));
+        Ok((!is_parallel).then_some(Snapshots {
+            // The first to finish may have to wait for the others.
+            begin: "begin isolation level repeatable read; set local idle_in_transaction_session_timeout = 0",
+            export: "select pg_export_snapshot()",
+            import: |name| format!("set transaction snapshot {}", literal(name)),
+        }))
+    }
+
     fn prepare(
         &self,
         connection: &mut dyn Connection,
@@ -235,8 +250,11 @@ impl Engine for Postgres {
         execute_all(connection, statements)
     }
 
-    fn hold_off_writers(&self, tables: &[Relation]) -> Option<String> {
-        (!tables.is_empty()).then(|| locks::against_writers(tables))
+    fn hold_off_writers(&self, live: &[Relation], own: &[Relation]) -> Option<String> {
+        let all = [live, own].concat();
+        let vacuums = (!all.is_empty()).then(|| locks::against_vacuums(&all));
+        let writers = (!live.is_empty()).then(|| locks::against_writers(live));
+        vacuums.into_iter().chain(writers).reduce(|first, second| format!("{first};\n{second}"))
     }
 
     fn publish(&self, connection: &mut dyn Connection, publication: &Publication) -> SqlResult<()> {
