@@ -146,15 +146,13 @@ fn an_edit_that_cannot_go_on_can_be_given_up(lab: Lab) {
     let (project, interrupt) = (wire::load(&lab), Interrupt::default());
     let warehouse = Warehouse::new(&project, Access::Write);
     let is_gone = AtomicBool::new(false);
-    let after_the_first_chunk: Tap = Arc::new(move |sql, _, send| {
-        match is_gone
-            .fetch_or(sql.contains("as edited where") && sql.contains("insert"), Ordering::SeqCst)
-        {
+    let after_the_undated_row: Tap = Arc::new(move |sql, _, send| {
+        match is_gone.fetch_or(sql.contains("as edited where not"), Ordering::SeqCst) {
             true => Err(SqlError::new(Fault::Lost, "the connection is gone")),
             false => send(sql),
         }
     });
-    let mut env = wire::env(&project, &warehouse, &interrupt, after_the_first_chunk);
+    let mut env = wire::env(&project, &warehouse, &interrupt, after_the_undated_row);
     env.pace.retries = 0;
     let options = EditOptions { period: "16d".parse().ok(), ..EditOptions::default() };
     Edit::plan_all(&env, &options).unwrap().remove(0).run().unwrap_err();
