@@ -184,6 +184,8 @@ pub struct FillStart {
     pub noun: &'static str,
     pub total: f64,
     pub done: f64,
+    /// The first and the last chunk also take all that lies beyond their days.
+    pub builds_all_rows: bool,
 }
 
 pub trait FillProgress: Sync {

@@ -162,15 +162,7 @@ impl<'a> Session<'a> {
                 );
                 return Err(SqlError::new(Fault::User, reason));
             }
-            // dbt sends the header inside its one transaction; ours must outlast many.
-            for statement in scan::statements(header) {
-                let words: Vec<_> = scan::code(statement).take(2).collect();
-                match words[..] {
-                    [set, local] if set.is_word("set") && local.is_word("local") => self
-                        .execute(&format!("set{}", &statement[local.start + local.text.len()..]))?,
-                    _ => self.execute(statement)?,
-                };
-            }
+            self.engine.run_header(self, header)?;
             self.header = Some(header.to_owned());
         }
         Ok(())
@@ -194,10 +186,15 @@ impl<'a> Session<'a> {
         loop {
             self.execute(begin)?;
             self.in_transaction = true;
+            let header = self.header.clone();
             let result = body(self).and_then(|value| Ok(self.execute("commit").map(|_| value)?));
             if result.is_err() {
                 // This fails only when the transaction is over already.
                 let _ = self.connection.execute("rollback");
+                // It may have undone a header, which must then be sent again.
+                if self.header != header {
+                    self.header = Some(String::new());
+                }
             }
             self.in_transaction = false;
             match result {

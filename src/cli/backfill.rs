@@ -141,6 +141,7 @@ impl Args {
             outside: self.outside,
             max_shrink: self.max_shrink,
             max_bytes: self.max_bytes.clone(),
+            max_runtime: self.max_runtime,
             restart: self.restart,
             no_probe: self.no_probe,
             no_tests: self.no_tests,

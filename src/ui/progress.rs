@@ -72,11 +72,14 @@ impl FillProgress for Filling<'_> {
             bar.set_position(done.round() as u64);
             return bar.set_message(format!("{}{time_left}", rows_text(added.1)));
         }
-        let text = format!(
-            "{}{name}{} in {seconds:.2} s ({done:.0}/{total:.0} {noun}{time_left})",
-            self.label,
-            rows_text(rows.unwrap_or(0))
-        );
+        let (label, written) = (&self.label, rows_text(rows.unwrap_or(0)));
+        // The days of one query over all rows are no more than a guess.
+        let text = match self.fill.builds_all_rows && size >= *total {
+            true => format!("{label}One query gave{written} in {seconds:.2} s"),
+            false => format!(
+                "{label}{name}{written} in {seconds:.2} s ({done:.0}/{total:.0} {noun}{time_left})"
+            ),
+        };
         let fields = json!({ "model": model, "chunk": name, "rows": rows, "seconds": seconds, "done": done, "total": total, "unit": noun });
         self.ui.progress("chunk", &text, fields);
     }

@@ -46,7 +46,11 @@ fn run(run: &RunStatus) -> String {
         Phase::Filling => format!("{YELLOW}unfinished{YELLOW:#}"),
         Phase::Swapping | Phase::Swapped => format!("{RED}unfinished, in its swap{RED:#}"),
     };
-    let range = run.range.map(|range| format!(" of {range}")).unwrap_or_default();
+    let range = match run.range {
+        Some(_) if run.all_rows => " of all rows".into(),
+        Some(range) => format!(" of {range}"),
+        None => String::new(),
+    };
     let started = run.started.strftime("%Y-%m-%d %H:%M UTC");
     let mut text = format!(
         "  Run {}: {}{range}, {state} {DIM}(started {started} by {}){DIM:#}\n",

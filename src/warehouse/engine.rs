@@ -41,6 +41,8 @@ pub struct Snapshots {
     pub export: &'static str,
     /// The statement that gives it to another such transaction.
     pub import: fn(&str) -> String,
+    /// A query for a table that the transaction has read, and that may not have been as the snapshot had it.
+    pub changed_table: &'static str,
 }
 
 /// How new tables take the place of the live ones.
@@ -102,6 +104,12 @@ pub trait Engine: Dialect {
     /// Whether what a model's `sql_header` sets lasts from one statement to the next.
     fn takes_sql_header(&self) -> bool {
         true
+    }
+
+    /// Runs a model's `sql_header`, so that what it sets lasts as long as the session.
+    fn run_header(&self, connection: &mut dyn Connection, header: &str) -> SqlResult<()> {
+        let statements = crate::sql::scan::statements(header);
+        statements.into_iter().try_for_each(|statement| connection.execute(statement).map(drop))
     }
 
     /// How many chunks run at once unless the user says.

@@ -45,6 +45,9 @@ pub struct RunStatus {
     pub started: jiff::Timestamp,
     pub by: String,
     pub range: Option<Span>,
+    /// Then `range` only says where its chunks were cut.
+    #[serde(skip)]
+    pub all_rows: bool,
     pub left: Vec<Part>,
     pub resume: Option<String>,
     pub rolled_back: bool,
@@ -121,6 +124,7 @@ fn describe(session: &mut Session, table: &Table, model: Option<&Node>) -> RunRe
         started: run.spec.started,
         by: run.spec.who.clone(),
         range: run.range(),
+        all_rows: run.builds_all_rows(),
         left: if run.is_over() { Vec::new() } else { run.left() },
         resume: (!run.is_over()).then(|| resume::command(env, &name, run)),
         rolled_back: run.was_rolled_back,

@@ -244,8 +244,7 @@ impl<'r, 'a> Runner<'r, 'a> {
         );
         // A query that is split for its size should have the engine's memory to itself.
         let at_once = Queue::new(left, chunking).forecast().take(threads).count();
-        let mut more: Vec<Session> =
-            (1..at_once).map(|_| lock.fork(session)).collect::<RunResult<_>>()?;
+        let mut more = lock.fork_up_to(session, at_once.saturating_sub(1))?;
         let same_day = |session: &mut Session| match work.model.today(session)? == work.query.today
         {
             true => Ok(()),
@@ -285,6 +284,7 @@ impl<'r, 'a> Runner<'r, 'a> {
             is_in_group: run.spec.group.is_some(),
             done: &run.done(),
             left,
+            builds_all_rows: run.builds_all_rows(),
             chunking,
             in_order: work.is_in_order(),
         };
@@ -305,17 +305,18 @@ impl<'r, 'a> Runner<'r, 'a> {
                 && left == [part]
                 && run.shadow.chunks == 0
                 && Queue::new(left, chunking).halve(part);
-            match (is_first_try, &work.snapshots) {
-                (true, Some(snapshots)) => {
-                    OneSnapshot { lock, writer: &writer, snapshots, chunk_of: &chunk_of }
-                        .write(session, part, &chunking.shares_of(part, threads))
-                        .map(Some)
-                }
-                (true, None) => {
-                    session.within(env.pace.longest_query, |session| write(session, part))
-                }
-                (false, _) => write(session, part),
+            if !is_first_try {
+                return write(session, part);
             }
+            if let Some(snapshots) = &work.snapshots {
+                let shared = OneSnapshot { lock, writer: &writer, snapshots, chunk_of: &chunk_of };
+                if let Some(rows) =
+                    shared.write(session, part, &chunking.shares_of(part, threads))?
+                {
+                    return Ok(Some(rows));
+                }
+            }
+            session.within(env.pace.longest_query, |session| write(session, part))
         };
         let workers = [&mut **session].into_iter().chain(&mut more).collect();
         fill.run_sharing(workers, one, may_share.then_some(&several))?;

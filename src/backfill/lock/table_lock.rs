@@ -62,6 +62,26 @@ impl TableLock {
         Ok(session)
     }
 
+    /// As many of `count` more sessions as the engine lets in.
+    pub fn fork_up_to<'a>(
+        &self,
+        session: &Session<'a>,
+        count: usize,
+    ) -> RunResult<Vec<Session<'a>>> {
+        let mut forks = Vec::new();
+        for _ in 0..count {
+            match self.fork(session) {
+                Ok(fork) => forks.push(fork),
+                Err(failure) if failure.is(Fault::Lost) && !failure.is_interruption() => {
+                    session.env.warn(&format!("going on with fewer threads: {}", failure.error));
+                    break;
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        Ok(forks)
+    }
+
     /// Lets `session` write this table, and no other. The table stays locked for as long as it lasts.
     pub fn admit(&self, session: &mut Session) -> RunResult<()> {
         session.engine.share_lock(session, self.live())?;
@@ -93,7 +113,14 @@ pub fn with_locks<'a, T>(
             let result = take(&mut session, tables, &own_holders, &mut locks).and_then(|()| {
                 keep_alive(&mut session, &mut locks, &mut work).map_err(|failure| {
                     let state = state_of_live(&locks, failure.is(Fault::Lost));
-                    RunError { error: failure.error.note(state), ..failure }
+                    let mut error = failure.error.note(state);
+                    if error.kind == Kind::Interrupted && has_no_chunk_yet(&locks) {
+                        error = error.hint(
+                            "run the same command again; no chunk had ended, so it starts over. \
+                             A shorter --period makes chunks that end sooner",
+                        );
+                    }
+                    RunError { error, ..failure }
                 })
             });
             let chunks = locks.iter().flat_map(TableLock::run).map(|run| run.shadow.chunks).sum();
@@ -119,6 +146,12 @@ pub fn with_locks<'a, T>(
             result => return Ok(result?),
         }
     }
+}
+
+/// Whether a backfill has begun, and has nothing that another could go on from.
+fn has_no_chunk_yet(locks: &[TableLock]) -> bool {
+    let runs: Vec<Run> = locks.iter().filter_map(TableLock::unfinished).collect();
+    !runs.is_empty() && runs.iter().all(|run| run.spec.job.is_some() && !run.has_work())
 }
 
 /// The last of `own_holders` is this attempt; the others are earlier attempts of this process.

@@ -82,8 +82,12 @@ impl Hooks {
         self.to_run.iter().all(|statement| is_delete(statement))
     }
 
-    /// Whether one reads the table too, and so would give other rows on a part of it.
-    pub fn reads_the_table(&self, shadow: &Relation) -> bool {
+    /// Whether they would give other rows on a part of the table.
+    pub fn need_all_rows(&self, shadow: &Relation, is_in_order: bool) -> bool {
+        self.adds_rows() || self.reads_the_table(shadow) || is_in_order && !self.can_repeat()
+    }
+
+    fn reads_the_table(&self, shadow: &Relation) -> bool {
         let reads = |sql: &String| {
             let is_table =
                 |place: &std::ops::Range<usize>| !sql[place.end..].trim_start().starts_with('.');
@@ -92,7 +96,7 @@ impl Hooks {
         self.to_run.iter().any(reads)
     }
 
-    pub fn adds_rows(&self) -> bool {
+    fn adds_rows(&self) -> bool {
         let starts_with =
             |sql: &str, word: &str| scan::code(sql).next().is_some_and(|first| first.is_word(word));
         self.to_run.iter().any(|sql| !starts_with(sql, "delete") && !starts_with(sql, "update"))

@@ -1,5 +1,7 @@
 //! What the user asked for.
 
+use std::time::Duration;
+
 use serde::Serialize;
 
 use super::chunking::Sizing;
@@ -32,6 +34,7 @@ pub struct Options {
     pub outside: Option<Outside>,
     pub max_shrink: Option<u8>,
     pub max_bytes: Option<ScanLimit>,
+    pub max_runtime: Option<Duration>,
     pub restart: bool,
     pub no_probe: bool,
     pub no_tests: bool,

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::hints::follow;
 use super::shop::{self, backfill};
 use crate::on_engines;
-use crate::support::{Lab, Output, POSTGRES_PASSWORD};
+use crate::support::{Lab, Output};
 
 /// The `group` fixture over the shop's events, as dbt builds it.
 pub fn set_up(lab: &Lab) {
@@ -162,7 +162,9 @@ fn children_that_read_their_parent_in_other_ways(lab: Lab) {
     let queried =
         format!("{{{{ run_query('{total} ' ~ ref('fct_events'))[0][0] if execute else 0 }}}}");
     let hook = format!("post_hook=\"update {{{{ this }}}} set total = ({total} {facts})\"");
+    let own_hook = "post_hook='update {{ this }} set total = (select sum(total) from {{ this }})'";
     for (name, config, sql) in [
+        ("summed", format!("materialized='table', {own_hook}"), per_event("amount")),
         ("queried", "materialized='table'".into(), per_event(&queried)),
         ("hooked", format!("materialized='table', {hook}"), per_event("0")),
         (
@@ -178,13 +180,13 @@ fn children_that_read_their_parent_in_other_ways(lab: Lab) {
     ] {
         lab.write(&format!("models/{name}.sql"), &format!("{{{{ config({config}) }}}} {sql}"));
     }
-    lab.dbt(&["run", "--select", "queried", "hooked", "stored+"]).ok();
+    lab.dbt(&["run", "--select", "summed", "queried", "hooked", "stored+"]).ok();
     correct_three_days(&lab);
     let repair = "fct_events+ --from 2024-01-10 --until 2024-01-13 --in-place --no-tests";
     backfill(&lab, &format!("{repair} --exclude by_user by_day"))
         .ok()
         .says("now stale: by_day, by_month, by_user.");
-    for name in ["queried", "hooked", "over_stored"] {
+    for name in ["summed", "queried", "hooked", "over_stored"] {
         let found = lab.rows(&format!("select distinct total from $schema.{name}"));
         assert_eq!(found, lab.rows(&format!("{total} {SOURCE}")), "{name}");
     }
@@ -221,17 +223,13 @@ on_engines!(tables_are_planned_together_as_they_are_alone: duckdb);
 fn a_reader_never_sees_the_tables_disagree(lab: Lab) {
     set_up(&lab);
     correct_three_days(&lab);
-    let address = format!(
-        "host=127.0.0.1 port={} user=backstitch password={POSTGRES_PASSWORD} dbname={}",
-        lab.address, lab.database
-    );
+    let mut client = lab.postgres_client();
     let totals = "select (select sum(amount) from shop.dated_events)::text, (select sum(total) from shop_marts.by_day)::text, \
         (select sum(total) from shop_marts.by_month)::text, (select sum(total) from shop.by_user)::text";
     let is_over = AtomicBool::new(false);
     let (outputs, seen) = std::thread::scope(|scope| {
         let reader = scope.spawn(|| {
-            let (mut client, mut seen) =
-                (postgres::Client::connect(&address, postgres::NoTls).unwrap(), Vec::new());
+            let mut seen = Vec::new();
             let mut is_last = false;
             while !std::mem::replace(&mut is_last, is_over.load(Ordering::SeqCst)) {
                 let row = client.query_one(totals, &[]).unwrap();

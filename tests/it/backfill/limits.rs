@@ -9,7 +9,7 @@ use super::hints::follow;
 use super::shop::{self, assert_rows, backfill, filled};
 use super::wire::{self, Tap};
 use crate::on_engines;
-use crate::support::{Engine, Lab};
+use crate::support::{Engine, Lab, POSTGRES_PASSWORD};
 
 fn b4_chunks_that_pass_a_limit_are_halved(lab: Lab) {
     shop::set_up(&lab);
@@ -162,6 +162,62 @@ fn threads_share_a_query_that_would_leave_cores_idle(lab: Lab) {
 }
 on_engines!(threads_share_a_query_that_would_leave_cores_idle: postgres);
 
+fn a_shared_query_never_misses_a_table_that_is_loaded_anew(lab: Lab) {
+    let totals = "select cast(at as date) as day, count(distinct wide.n) as n, count(distinct kind) as kinds \
+                  from $schema.wide left join $schema.kinds on kinds.n = wide.n % 9 group by 1";
+    wide_table(&lab, totals);
+    let kinds = "select n, n % 3 as kind from generate_series(0, 8) as n";
+    lab.execute(&[
+        &format!("alter database {} set max_parallel_workers_per_gather = 0", lab.database),
+        &format!("create table $schema.kinds as {kinds}"),
+    ]);
+    let (project, interrupt) = (wire::load(&lab), Interrupt::default());
+    let warehouse = Warehouse::new(&project, Access::Write);
+    for (load, queries) in [
+        ("analyze shop.kinds".to_owned(), 2),
+        (format!("truncate shop.kinds; insert into shop.kinds {kinds}"), 3),
+        (format!("drop table shop.kinds; create table shop.kinds as {kinds}"), 3),
+    ] {
+        let (loader, sent) = (Mutex::new(lab.postgres_client()), Arc::new(Mutex::new(0)));
+        let count = sent.clone();
+        let tap: Tap = Arc::new(move |sql, is_write, send| {
+            *count.lock().unwrap() += usize::from(is_write && sql.contains("as chunk"));
+            send(sql)?;
+            if sql.contains("pg_export_snapshot") {
+                loader.lock().unwrap().batch_execute(&load).unwrap();
+            }
+            Ok(())
+        });
+        let options = Options { threads: Some(2), ..wire::options("auto") };
+        wire::backfill(&wire::env(&project, &warehouse, &interrupt, tap), "totals", options)
+            .unwrap();
+        assert_rows(&lab, "totals", totals);
+        assert_eq!(*sent.lock().unwrap(), queries);
+    }
+}
+on_engines!(a_shared_query_never_misses_a_table_that_is_loaded_anew: postgres);
+
+fn threads_make_do_with_the_connections_that_they_get(lab: Lab) {
+    let totals =
+        "select cast(at as date) as day, count(distinct n) as n from $schema.wide group by 1";
+    wide_table(&lab, totals);
+    let role = format!("few_{}", lab.database);
+    lab.execute(&[
+        &format!("alter database {} set max_parallel_workers_per_gather = 0", lab.database),
+        &format!("create role {role} login password '{POSTGRES_PASSWORD}' connection limit 3"),
+        &format!("grant all on schema $schema to {role}; grant select on $schema.wide to {role}"),
+    ]);
+    let profile = lab.read("profiles.yml").replace("user: backstitch", &format!("user: {role}"));
+    lab.write("profiles.yml", &profile);
+    for period in ["auto", "1d"] {
+        backfill(&lab, &format!("totals --threads 4 --period {period}"))
+            .ok()
+            .says("going on with fewer threads");
+        assert_rows(&lab, "totals", totals);
+    }
+}
+on_engines!(threads_make_do_with_the_connections_that_they_get: postgres);
+
 fn a_small_input_is_read_once(lab: Lab) {
     shop::load_events(&lab);
     let all = "select id, happened_at from $schema.events";
@@ -171,7 +227,12 @@ fn a_small_input_is_read_once(lab: Lab) {
         "models/copied.sql",
         &format!("{{{{ config(materialized='incremental') }}}} {all} {later}"),
     );
-    let output = backfill(&lab, "copied -v").ok().says("in 1 chunk");
+    let output =
+        backfill(&lab, "copied -v").ok().says("in 1 chunk").says("One query gave 186 rows");
+    lab.backstitch(&["status"]).ok().says("rebuild of all rows");
+    backfill(&lab, "copied --max-runtime 10m --dry-run")
+        .ok()
+        .says("in chunks sized by their speed");
     for scan in ["max(\"happened_at\")", "min(\"happened_at\")", ".events group by"] {
         assert!(!output.stderr.contains(scan), "{scan} in {output}");
     }

@@ -8,6 +8,7 @@ mod flights;
 mod format_1;
 mod gates;
 mod group;
+mod headers;
 mod hints;
 mod in_place;
 mod limits;

@@ -105,13 +105,7 @@ on_engines!(b11_all_that_hangs_on_the_table_moves_with_its_name: postgres);
 fn b11_a_long_reader_delays_the_swap_but_no_one_else(lab: Lab) {
     shop::set_up(&lab);
     backfill(&lab, "daily").ok();
-    let address = format!(
-        "host=127.0.0.1 port={} user=backstitch password={} dbname={}",
-        lab.address,
-        crate::support::POSTGRES_PASSWORD,
-        lab.database
-    );
-    let mut reader = postgres::Client::connect(&address, postgres::NoTls).unwrap();
+    let mut reader = lab.postgres_client();
     reader.batch_execute("begin; select * from shop.daily").unwrap();
     let mut run = lab
         .backstitch_command(&shop::arguments("daily"))

@@ -58,6 +58,7 @@ fn a_run_stops_in_time_and_goes_on_later(lab: Lab) {
         json!({"rows": null, "bytes": null, "seconds": null})
     );
 
+    backfill(&lab, "slow --period 31d --max-runtime 3s").exits(130).says("so it starts over");
     let stopped =
         backfill(&lab, "slow --period 11d --threads 1 --max-runtime 6s --log-format json --json")
             .exits(130);

@@ -149,6 +149,15 @@ impl Lab {
         format!("{keys}, schema: {schema}, threads: 2")
     }
 
+    /// A session of the test's own, for transactions that stay open.
+    pub fn postgres_client(&self) -> postgres::Client {
+        let Lab { address, database, .. } = self;
+        let login = format!(
+            "host=127.0.0.1 port={address} user=backstitch password={POSTGRES_PASSWORD} dbname={database}"
+        );
+        postgres::Client::connect(&login, postgres::NoTls).unwrap()
+    }
+
     /// Writes the profile `lab` with the target `dev`. `more` holds further keys, as in `sslmode: require`.
     pub fn write_profile(&self, more: &str) {
         self.write(

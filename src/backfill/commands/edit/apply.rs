@@ -192,6 +192,7 @@ impl<'a> Edit<'a> {
                 is_in_group: false,
                 done: &run.done(),
                 left: &left,
+                builds_all_rows: false,
                 chunking,
                 in_order: false,
             };

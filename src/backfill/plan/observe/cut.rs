@@ -35,7 +35,10 @@ impl<'a> Observer<'_, 'a> {
         let is_by_speed = self.context.options.period.is_none_or(|period| period == Sizing::Auto);
         let is_open =
             work.model.form == Form::Plain && (wanted.from.is_none() || wanted.until.is_none());
-        work.small_input_bytes = match is_by_speed && work.model.form == Form::Plain {
+        // One query that is stopped leaves nothing, so a short --max-runtime might never see it end.
+        let has_time = (self.context.options.max_runtime)
+            .is_none_or(|limit| limit >= 2 * session.env.pace.longest_query);
+        work.small_input_bytes = match is_by_speed && has_time && work.model.form == Form::Plain {
             true => scope::small_input_bytes(session, &work.query)?,
             false => None,
         };

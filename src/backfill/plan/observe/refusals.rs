@@ -118,18 +118,12 @@ impl<'a> Observer<'_, 'a> {
                 ),
                 "rebuild it from its first day, without --in-place or --outside keep",
             ),
-            _ if keeps_some
-                && (hooks.adds_rows()
-                    || hooks.reads_the_table(&model.shadow)
-                    || work.is_in_order() && !hooks.can_repeat()) =>
-            {
-                (
-                    format!(
-                        "a post-hook of {name} would not give the same rows on a part of the table"
-                    ),
-                    "rebuild all of it, with no range",
-                )
-            }
+            _ if keeps_some && hooks.need_all_rows(&model.shadow, work.is_in_order()) => (
+                format!(
+                    "a post-hook of {name} would not give the same rows on a part of the table"
+                ),
+                "rebuild all of it, with no range",
+            ),
             _ => return Ok(()),
         };
         Err(Error::refused(refusal.0).hint(refusal.1).into())

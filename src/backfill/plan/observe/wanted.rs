@@ -2,7 +2,7 @@
 
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Kind, Run};
-use crate::backfill::model::Form;
+use crate::backfill::model::{Form, Hooks};
 use crate::backfill::plan::options::Outside;
 use crate::backfill::plan::resume::Identity;
 use crate::backfill::plan::scope::{self, Spread};
@@ -81,6 +81,9 @@ impl<'a> Observer<'_, 'a> {
         let spans = Span::join(
             spans.into_iter().chain(reached).chain(asked.map(|(from, until)| Span { from, until })),
         );
+        if !parents.is_empty() && !spans.is_empty() && self.hooks_need_all_rows(work)? {
+            return Ok(Some(self.whole(work, kind)?));
+        }
         let hull = spans.iter().copied().reduce(Span::hull);
         Ok(hull.map(|hull| Wanted {
             kind,
@@ -89,6 +92,12 @@ impl<'a> Observer<'_, 'a> {
             only: Some(spans),
             outside: Some(Outside::Keep),
         }))
+    }
+
+    fn hooks_need_all_rows(&self, work: &Work) -> Result<bool> {
+        let Work { model, query, .. } = work;
+        let hooks = Hooks::of(model, query.window, &query.sql, self.table.exists())?;
+        Ok(hooks.need_all_rows(&model.shadow, work.is_in_order()))
     }
 
     /// A range is of the views that the selection starts at, and spreads from them as from a table.

@@ -7,10 +7,12 @@ mod cursor;
 mod dialect;
 mod fault;
 mod grants;
+mod header;
 mod indexes;
 mod locks;
 mod obstacles;
 mod publish;
+mod snapshots;
 mod views;
 
 use crate::sql::{Relation, literal, subquery};
@@ -211,14 +213,11 @@ impl Engine for Postgres {
         connection: &mut dyn Connection,
         query: &str,
     ) -> SqlResult<Option<Snapshots>> {
-        let plan = connection.query(&format!("explain {}", subquery(query)))?;
-        let is_parallel = plan.texts().any(|line| line[0].contains("Workers Planned"));
-        Ok((!is_parallel).then_some(Snapshots {
-            // The first to finish may have to wait for the others.
-            begin: "begin isolation level repeatable read; set local idle_in_transaction_session_timeout = 0",
-            export: "select pg_export_snapshot()",
-            import: |name| format!("set transaction snapshot {}", literal(name)),
-        }))
+        snapshots::for_query(connection, query)
+    }
+
+    fn run_header(&self, connection: &mut dyn Connection, header: &str) -> SqlResult<()> {
+        header::run(connection, header)
     }
 
     fn prepare(

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use postgres::config::SslMode;
+use postgres::error::SqlState;
 use postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -56,6 +57,9 @@ pub fn connect(project: &Project, access: Access) -> Result<(Client, MakeRustlsC
     let mut attempt = |mode| config.ssl_mode(mode).connect(tls.clone());
     let failed = |error: postgres::Error| {
         let hint = match words(&error) {
+            _ if error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS) => {
+                "end other sessions, or use fewer --threads, or `threads`"
+            }
             words if words.contains("certificate") => "check sslmode, sslrootcert and host",
             _ if error.as_db_error().is_some() => "check the user, password, role and database",
             _ => "check that the server is up, and the host and port",
