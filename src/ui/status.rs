@@ -92,6 +92,9 @@ fn coverage(coverage: &Coverage) -> String {
         listed(missing)
     );
     text += &calendar(expected, missing);
+    if coverage.fill.is_empty() {
+        text += "  The model gave no rows for them when it was last run.\n";
+    }
     text.extend(coverage.fill.iter().map(|command| format!("  {command}\n")));
     text
 }

@@ -41,7 +41,7 @@ impl<'a> Undoing<'a> {
             tables.push(Candidate {
                 model: node.label(),
                 node,
-                is_named: selected.names_outright(node),
+                is_named: selected.names_alone(node),
                 is_swapping,
                 table,
             });
@@ -60,7 +60,10 @@ impl<'a> Undoing<'a> {
                 Some(run) => candidate.undo(&mut session, run, tables.len() == 1)?,
                 None if newest.is_none() => return Err(candidate.nothing_to_undo(env)),
                 None => Undo::Nothing {
-                    reason: format!("{} did not go live with the others", candidate.table.live),
+                    reason: format!(
+                        "{} was not among the tables that went live last",
+                        candidate.table.live
+                    ),
                 },
             };
             undone.runs.extend(
@@ -250,7 +253,7 @@ fn look_at_groups(
             continue;
         };
         seen.push(run.published_at());
-        let (mut views, mut staying) = (Vec::new(), Vec::new());
+        let (mut views, mut staying, mut is_whole) = (Vec::new(), Vec::new(), true);
         for member in resume::group_of(session, &candidate.table, run)? {
             let Some(own) =
                 member.history.runs.iter().rfind(|own| own.published_at() == run.published_at())
@@ -263,18 +266,31 @@ fn look_at_groups(
                 new: view.old.clone(),
             }));
             let can_go_back = own.old.is_some() || own.was_old_dropped;
-            staying.extend(
-                (!is_undone(&member) && !own.was_rolled_back && can_go_back)
-                    .then(|| session.env.label_of(&member.live)),
-            );
+            let (label, stands) =
+                (session.env.label_of(&member.live), can_go_back && !own.was_rolled_back);
+            is_whole &= !stands || is_undone(&member);
+            let is_later = |later: &Run| {
+                later.number > own.number
+                    && later.is_published()
+                    && later.spec.kind != Kind::Rollback
+            };
+            if stands && member.history.runs.iter().any(is_later) {
+                warnings.push(format!(
+                    "{label} has had another run since it went live with {model}, so it cannot go back as far and may then disagree with it; `{}` builds it anew",
+                    session.env.command(["backfill", &label]),
+                    model = candidate.model,
+                ));
+            } else if stands && !is_undone(&member) {
+                staying.push(label);
+            }
         }
-        if staying.is_empty() {
+        if is_whole {
             let new = views.iter().filter(|record| record.new.is_none());
             warnings.extend(new.map(|record| {
                 format!("the view {} came with the swap, so it is dropped", record.view)
             }));
             undone.views.extend(views);
-        } else {
+        } else if !staying.is_empty() {
             let words = ["rollback"].into_iter().chain(staying.iter().map(String::as_str));
             warnings.push(format!(
                 "{} went live together with {}, which will keep the new rows and may then disagree with it; `{}` takes those back too",

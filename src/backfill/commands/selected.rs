@@ -16,6 +16,8 @@ pub struct Selected<'a> {
     /// As they were typed, with any `--exclude`.
     pub words: Vec<String>,
     named: HashSet<&'a str>,
+    /// Those that are named with no `+` or `@`.
+    named_alone: HashSet<&'a str>,
 }
 
 impl<'a> Selected<'a> {
@@ -42,18 +44,21 @@ impl<'a> Selected<'a> {
             (Err(_), Some(Err(error))) if is_a_name(&select[0]) => return Err(error),
             (resolved, _) => resolved?,
         };
-        let named = nodes
-            .iter()
-            .filter(|node| selection.names_outright(node))
-            .map(|node| node.unique_id.as_str());
+        let ids_where = |is_named: fn(&Selection, &Node) -> bool| {
+            let named = nodes.iter().filter(|node| is_named(&selection, node));
+            named.map(|node| node.unique_id.as_str()).collect()
+        };
+        let (named, named_alone) =
+            (ids_where(Selection::names_outright), ids_where(Selection::names_alone));
         let excluded = exclude.iter().flat_map(|word| ["--exclude".to_owned(), word.clone()]);
         let words = select.iter().cloned().chain(excluded).collect();
-        Ok(Selected { named: named.collect(), nodes, is_one_name: false, words })
+        Ok(Selected { named, named_alone, nodes, is_one_name: false, words })
     }
 
     fn one(model: &'a Node) -> Self {
         let named = HashSet::from([model.unique_id.as_str()]);
-        Selected { nodes: vec![model], is_one_name: true, words: vec![model.label()], named }
+        let (words, named_alone) = (vec![model.label()], named.clone());
+        Selected { nodes: vec![model], is_one_name: true, words, named, named_alone }
     }
 
     pub fn is_everything(&self) -> bool {
@@ -62,6 +67,10 @@ impl<'a> Selected<'a> {
 
     pub(super) fn names_outright(&self, node: &Node) -> bool {
         self.named.contains(node.unique_id.as_str())
+    }
+
+    pub(super) fn names_alone(&self, node: &Node) -> bool {
+        self.named_alone.contains(node.unique_id.as_str())
     }
 
     /// The SQL models that have a table. A bare name that is none is an error, and so is finding none.

@@ -11,7 +11,7 @@ use crate::backfill::env::Env;
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Kind, Part, Phase, Run, Schemas, Table};
 use crate::backfill::model::{Renderers, time_type_in};
-use crate::backfill::plan::{expected_days, resume};
+use crate::backfill::plan::{expected_days, missing_days, resume};
 use crate::backfill::session::Session;
 use crate::error::Result;
 use crate::project::Node;
@@ -62,7 +62,7 @@ pub struct Coverage {
     /// From `begin` or the first row, up to today.
     pub expected: Option<Window>,
     pub missing: Vec<Window>,
-    /// The commands that fill them.
+    /// The commands that fill those which no run has found to be empty.
     pub fill: Vec<String>,
 }
 
@@ -236,10 +236,13 @@ fn coverage(
             "--in-place",
         ])
     };
-    let fill = if missing.len() > MOST_COMMANDS {
+    // Days that a run has found to be empty are not worth another.
+    let untried = expected
+        .map_or(Vec::new(), |expected| missing_days(&counts, expected, grain, &table.history));
+    let fill = if untried.len() > MOST_COMMANDS {
         vec![command(&["--missing"])]
     } else {
-        missing.iter().map(repair).collect()
+        untried.iter().map(|hole| repair(&hole.days())).collect()
     };
     Ok(Coverage {
         timezone: time.zone.name().into(),

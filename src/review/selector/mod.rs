@@ -74,6 +74,12 @@ impl Selection {
         self.select.iter().flatten().any(|term| term.method.names_outright(node))
     }
 
+    /// Whether a term names this very node, and none of its relatives.
+    pub fn names_alone(&self, node: &Node) -> bool {
+        let names_it = |term: &Term| !term.has_relatives() && term.method.names_outright(node);
+        self.select.iter().flatten().any(names_it)
+    }
+
     /// Whether a model that is gone would surely be selected. Its config and edges went with it.
     pub fn surely_holds(&self, gone: &Node) -> bool {
         let gone = Candidate::alone(gone);

@@ -110,6 +110,33 @@ fn look_first_then_swap_and_roll_back(lab: Lab) {
 }
 on_engines!(look_first_then_swap_and_roll_back: duckdb, postgres, trino);
 
+fn a_rollback_of_a_selection_takes_back_one_publish(lab: Lab) {
+    lab.execute(&[
+        "create schema if not exists $schema",
+        "create table $schema.raw as select 1 as n",
+    ]);
+    for (name, input) in [("a", "$schema.raw"), ("b", "{{ ref('a') }}"), ("c", "{{ ref('a') }}")] {
+        lab.write(
+            &format!("models/{name}.sql"),
+            &format!("{{{{ config(materialized='table') }}}} select n from {input}"),
+        );
+    }
+    let values = || lab.rows("select a.n, b.n, c.n from $schema.a, $schema.b, $schema.c");
+    backfill(&lab, "a+").ok();
+    lab.execute(&["update $schema.raw set n = 2"]);
+    backfill(&lab, "a+").ok();
+    backfill(&lab, "b").ok();
+    lab.backstitch(&["rollback", "a+", "--yes"]).ok().says("a was not among the tables");
+    assert_eq!(values(), ["2|2|2"]);
+
+    let further =
+        lab.backstitch(&["rollback", "a", "c", "--yes"]).ok().says("b has had another run");
+    assert_eq!(values(), ["1|2|1"]);
+    follow(&lab, &further, "backfill").ok();
+    assert_eq!(values(), ["1|1|1"]);
+}
+on_engines!(a_rollback_of_a_selection_takes_back_one_publish: duckdb);
+
 fn a_repair_spreads_as_far_as_it_must(lab: Lab) {
     set_up(&lab);
     let old = all_rows(&lab);

@@ -45,6 +45,9 @@ fn missing_fills_each_hole_once(lab: Lab) {
         ["unchanged", "unchanged"],
         "the 20th is truly empty"
     );
+    let status =
+        lab.backstitch(&["status", "daily", "--today", "2024-02-01"]).ok().says("gave no rows");
+    assert!(!status.stdout.contains("--in-place"), "{status}");
 }
 on_engines!(missing_fills_each_hole_once);
 
