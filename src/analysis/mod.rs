@@ -29,6 +29,7 @@ mod time_functions;
 pub use self::api::*;
 use self::choose::Candidate;
 use self::class::Class;
+pub use self::functions::{is_clock, is_random};
 pub use self::key_cut::KeyCut;
 use self::lineage::Through;
 use self::plan::{Kind, Plan};

@@ -92,9 +92,11 @@ fn coverage(coverage: &Coverage) -> String {
         listed(missing)
     );
     text += &calendar(expected, missing);
-    if coverage.fill.is_empty() {
-        text += "  The model gave no rows for them when it was last run.\n";
-    }
+    let next = match coverage.fill.is_empty() {
+        true => "The model gave no rows for them when it was last run.",
+        false => "To fill them:",
+    };
+    text += &format!("  {DIM}# has rows, . has none. {next}{DIM:#}\n");
     text.extend(coverage.fill.iter().map(|command| format!("  {command}\n")));
     text
 }
@@ -123,7 +125,7 @@ fn calendar(expected: Window, missing: &[Window]) -> String {
             .collect();
         text += &format!("  {}  {}\n", month.strftime("%Y-%m"), marks.trim_end());
     }
-    text + &format!("  {DIM}# has rows, . has none. To fill them:{DIM:#}\n")
+    text
 }
 
 #[cfg(test)]

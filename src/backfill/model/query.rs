@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use jiff::civil::Date;
 
+use super::header_effect::HeaderEffect;
 use super::renderers::Renderers;
 use super::source::{Form, Model};
 use crate::analysis::{self, Analysis, Question, TableName, TypedName};
@@ -87,6 +88,10 @@ impl Query {
         };
         query.analyze(model, window, hint, aggregates)?;
         Ok(query)
+    }
+
+    pub fn header_effect(&self) -> HeaderEffect {
+        HeaderEffect::of(self.header.as_deref())
     }
 
     /// `sql`, which gives the same rows as this query, with its own analysis.

@@ -4,6 +4,14 @@ use super::shop::{self, assert_rows, backfill};
 use crate::on_engines;
 use crate::support::Lab;
 
+fn write_model(lab: &Lab, name: &str, header: &str, sql: &str) {
+    let header = format!("{{% call set_sql_header(config) %}}{header}\n{{% endcall %}}");
+    lab.write(
+        &format!("models/{name}.sql"),
+        &format!("{{{{ config(materialized='table') }}}} {header}\n{sql}"),
+    );
+}
+
 fn what_a_header_sets_outlasts_its_transaction(lab: Lab) {
     shop::load_events(&lab);
     lab.execute(&["create function $schema.limit_to(n int) returns text language sql \
@@ -30,11 +38,12 @@ fn what_a_header_sets_outlasts_its_transaction(lab: Lab) {
         ("styled", "set datestyle = 'SQL, DMY';".into(), "true"),
     ];
     for (name, header, filter) in same.iter().chain(&refused) {
-        let sql = format!(
-            "{{{{ config(materialized='table') }}}} {{% call set_sql_header(config) %}}{header}\n{{% endcall %}}\n\
-             select id, happened_at from $schema.events where {filter}"
+        write_model(
+            &lab,
+            name,
+            header,
+            &format!("select id, happened_at from $schema.events where {filter}"),
         );
-        lab.write(&format!("models/{name}.sql"), &sql);
     }
     let names = same.map(|(name, ..)| name);
     let expected = "select id, happened_at from $schema.events where id < 50";
@@ -48,3 +57,33 @@ fn what_a_header_sets_outlasts_its_transaction(lab: Lab) {
     backfill(&lab, "styled").exits(2).says("a DateStyle other than ISO");
 }
 on_engines!(what_a_header_sets_outlasts_its_transaction: postgres);
+
+fn all_chunks_read_what_one_run_of_the_header_made(lab: Lab) {
+    shop::load_events(&lab);
+    lab.execute(&[
+        "create table $schema.stage as select id, happened_at from $schema.events",
+        "create table $schema.divisor as select 0 as n",
+    ]);
+    let reload = "delete from $schema.stage; insert into $schema.stage select id, happened_at from $schema.events;";
+    let numbered = "select happened_at, nextval('ids') as id from $schema.events \
+                    where id < 100 or id / (select n from $schema.divisor) > 0";
+    for (name, header, sql) in [
+        ("staged", reload, "select id, happened_at from $schema.stage"),
+        ("numbered", "create temp sequence ids;", numbered),
+    ] {
+        write_model(&lab, name, header, sql);
+    }
+    let staged = backfill(&lab, "staged --period 1d --threads 4 -v").ok();
+    assert_eq!(
+        staged.stderr.lines().filter(|line| line.starts_with("delete from shop.stage")).count(),
+        1,
+        "{staged}"
+    );
+    assert_rows(&lab, "staged", "select id, happened_at from $schema.events");
+
+    backfill(&lab, "numbered --period 5d --threads 4").exits(2).says("division by zero");
+    lab.execute(&["update $schema.divisor set n = 1"]);
+    backfill(&lab, "numbered --period 5d --threads 4").ok().says("starts over, as its sql_header");
+    assert_eq!(lab.rows("select count(*), count(distinct id) from $schema.numbered"), ["186|186"]);
+}
+on_engines!(all_chunks_read_what_one_run_of_the_header_made: postgres);

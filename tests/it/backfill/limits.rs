@@ -170,11 +170,13 @@ fn a_shared_query_never_misses_a_table_that_is_loaded_anew(lab: Lab) {
     lab.execute(&[
         &format!("alter database {} set max_parallel_workers_per_gather = 0", lab.database),
         &format!("create table $schema.kinds as {kinds}"),
+        "create table $schema.more_kinds () inherits ($schema.kinds)",
     ]);
     let (project, interrupt) = (wire::load(&lab), Interrupt::default());
     let warehouse = Warehouse::new(&project, Access::Write);
     for (load, queries) in [
         ("analyze shop.kinds".to_owned(), 2),
+        ("drop table shop.more_kinds".to_owned(), 3),
         (format!("truncate shop.kinds; insert into shop.kinds {kinds}"), 3),
         (format!("drop table shop.kinds; create table shop.kinds as {kinds}"), 3),
     ] {

@@ -2,7 +2,9 @@
 
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Kind, Method, Run};
-use crate::backfill::model::{Cutter, Form, Query, Strategy, TimeHint, Wishes, choose};
+use crate::backfill::model::{
+    Cutter, Form, HeaderEffect, Query, Strategy, TimeHint, Wishes, choose,
+};
 use crate::backfill::plan::chunking::{Chunking, Sizing};
 use crate::backfill::plan::extent::{Asked, Reach, no_first_day};
 use crate::backfill::plan::options::Outside;
@@ -65,7 +67,9 @@ impl<'a> Observer<'_, 'a> {
 
     /// Threads help one query only if it is slow, gives few rows, and would leave cores idle.
     fn snapshots(&self, session: &mut Session, work: &mut Work) -> RunResult<Option<Snapshots>> {
-        if self.context.threads < 2 || !work.reads_much_for_few_rows() {
+        let has_threads =
+            self.context.threads > 1 && work.query.header_effect() == HeaderEffect::Settings;
+        if !has_threads || !work.reads_much_for_few_rows() {
             return Ok(None);
         }
         self.choose(work, None)?;
@@ -238,8 +242,10 @@ impl<'a> Observer<'_, 'a> {
         // dbt must have a DuckDB file to itself.
         let calls_dbt =
             work.choice.by_own_window() && work.model.renderer.calls_dbt_each_time(self.node);
-        let one_at_a_time =
-            work.is_in_order() || calls_dbt || (is_untraceable && !session.commits_with_ledger());
+        let one_at_a_time = work.is_in_order()
+            || calls_dbt
+            || work.query.header_effect() != HeaderEffect::Settings
+            || (is_untraceable && !session.commits_with_ledger());
         if one_at_a_time { 1 } else { self.context.threads.clamp(1, MOST_THREADS) }
     }
 }

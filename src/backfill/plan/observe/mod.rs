@@ -19,7 +19,9 @@ use super::{Step, old_tables};
 use crate::backfill::checks::completeness;
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Days, Group, Job, Kind, Method, Part, Run, Side, Spec, Table};
-use crate::backfill::model::{Hooks, Model, Proof, Renderers, StandIn, Strategy, fingerprint};
+use crate::backfill::model::{
+    HeaderEffect, Hooks, Model, Proof, Renderers, StandIn, Strategy, fingerprint,
+};
 use crate::backfill::session::Session;
 use crate::error::Result;
 use crate::project::Node;
@@ -250,6 +252,13 @@ impl<'a> Observer<'_, 'a> {
             Decision::Steps { run, steps, remarks } => (*run, steps, remarks),
             Decision::StartOver(reason) => return Ok(Err(reason)),
         };
+        let adds_chunks =
+            goes_on.is_some() && steps.iter().any(|step| matches!(step, Step::Fill { .. }));
+        if adds_chunks && work.query.header_effect() == HeaderEffect::Unrepeatable {
+            return Ok(Err(
+                "its sql_header would not give again what the earlier chunks read".into()
+            ));
+        }
         if run.extent().window != facts.run.extent().window {
             self.query_again(session, &mut work, run.extent().window, goes_on)?;
         }

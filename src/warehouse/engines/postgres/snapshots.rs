@@ -3,12 +3,14 @@
 use crate::sql::{literal, subquery};
 use crate::warehouse::{Connection, Snapshots, SqlResult};
 
-/// The snapshot shows `pg_class` as it was, so a table that was since truncated, rewritten or renamed
-/// has a row that was replaced, and a new table has none. Oids below 16384 are the system's own.
+/// The snapshot shows the catalog as it was. So a table that was since truncated, rewritten or renamed has a
+/// row that was replaced, as has a child that left its parent, and a new table has none.
+/// Oids below 16384 are the system's own.
 const CHANGED_TABLE: &str = "select relation::regclass::text from pg_locks \
      left join pg_class on pg_class.oid = relation \
      where pid = pg_backend_pid() and locktype = 'relation' and relation >= 16384 \
-     and (pg_class.oid is null or pg_class.xmax::text <> '0') limit 1";
+     and (pg_class.oid is null or pg_class.xmax::text <> '0' \
+     or relation in (select inhparent from pg_inherits where pg_inherits.xmax::text <> '0')) limit 1";
 
 /// None if Postgres would spread `query` over its cores by itself.
 pub fn for_query(connection: &mut dyn Connection, query: &str) -> SqlResult<Option<Snapshots>> {
