@@ -3,10 +3,12 @@
     tests/run --exec python3 benches/graph.py
 
 Each contender starts with all 20 tables built and its parse cached, and has two threads. Every
-table must end with the rows of its own query. It exits 1 if a target is missed.
+table must end with the rows of its own query. The contenders take turns, as a machine's speed
+drifts. It exits 1 if a target is missed.
 """
 
 import argparse
+import statistics
 import sys
 import tempfile
 from collections.abc import Callable
@@ -29,6 +31,7 @@ from peers_sqlmesh import sqlmesh_program, sqlmesh_project
 
 ENGINES: dict[str, Callable[[Path], Engine]] = {"postgres": Postgres, "duckdb": DuckDb}
 THREADS = 2
+ROUNDS = 3
 REPEATS = 3
 TARGET_SPEEDUP = 2
 TARGET_PLAN_SECONDS = 5
@@ -101,11 +104,15 @@ def contest(engine: Engine, size: Size, backfill: Command) -> list[float]:
     engine.load(size)
     root = dbt_graph(engine, 20)
     by_dbt = [setting("DBT"), "run", "--full-refresh"]
-    return [
-        rebuild_seconds(engine, root, backfill, backfill),
-        rebuild_seconds(engine, root, by_dbt, by_dbt),
-        restatement_seconds(engine.for_sqlmesh(size), size),
+    rounds = [
+        [
+            rebuild_seconds(engine, root, backfill, backfill),
+            rebuild_seconds(engine, root, by_dbt, by_dbt),
+            restatement_seconds(engine.for_sqlmesh(size), size),
+        ]
+        for _ in range(ROUNDS)
     ]
+    return [statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
 
 
 def planning(engine: Engine, backfill: Command) -> list[float]:
