@@ -339,6 +339,11 @@ pub trait Engine: Dialect {
         connection.execute(&statements::replace_view(self, view, query)).map(drop)
     }
 
+    /// Joins the files that many small inserts have left, where that is safe beside other writers.
+    fn compact(&self, _: &mut dyn Connection, _table: &Relation) -> SqlResult<()> {
+        Ok(())
+    }
+
     /// Makes the ledger, unless it exists.
     fn create_ledger(
         &self,

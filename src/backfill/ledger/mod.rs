@@ -12,5 +12,5 @@ pub(super) use self::event::{
 pub use self::event::{Kind, Method, Part, Side};
 pub use self::state::Phase;
 pub(super) use self::state::{Claim, History, Run};
-pub(super) use self::store::{Ledger, Sent, create};
+pub(super) use self::store::{Ledger, Sent, compact, create};
 pub(super) use self::table::{KeptTable, Schemas, Table};

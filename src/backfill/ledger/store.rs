@@ -97,6 +97,14 @@ pub fn create(session: &mut Session, beside: &Relation, exists: bool) -> RunResu
     .map_err(|error| explain(session, &ledger, error))
 }
 
+/// Where each insert leaves a file, every run would make the next one slower. A failure costs only that.
+pub fn compact(session: &mut Session, beside: &Relation) {
+    let ledger = relation(session.engine, beside);
+    if let Err(error) = session.engine.compact(session, &ledger) {
+        session.env.info(&format!("The files of {ledger} could not be joined: {}", error.message));
+    }
+}
+
 fn explain(session: &mut Session, ledger: &Relation, error: SqlError) -> RunError {
     let grant = (error.fault == Fault::User).then(|| session.engine.ledger_grant(session, ledger));
     match grant {

@@ -13,6 +13,8 @@ use crate::error::{Kind, Result};
 use crate::sql::Relation;
 use crate::warehouse::{Connection, Exclusion, Fault};
 
+const RUNS_BETWEEN_COMPACTIONS: i64 = 5;
+
 /// A table that this run alone may change.
 pub struct TableLock {
     /// As it was at the last `refresh`.
@@ -252,7 +254,19 @@ fn release<T>(session: &mut Session, locks: &[TableLock], result: RunResult<T>) 
         session.fences = vec![lock.ledger.clone()];
         session.uninterrupted(|session| lock.ledger.flush(session))
     });
-    result.and_then(|value| Ok(flushed.map(|()| value)?))
+    let value = result.and_then(|value| Ok(flushed.map(|()| value)?))?;
+    compact_ledgers(session, locks);
+    Ok(value)
+}
+
+fn compact_ledgers(session: &mut Session, locks: &[TableLock]) {
+    let is_due =
+        |lock: &&TableLock| lock.run().is_ok_and(|run| run.number % RUNS_BETWEEN_COMPACTIONS == 0);
+    let schemas: BTreeSet<Relation> =
+        locks.iter().filter(is_due).map(|lock| lock.live().sibling("")).collect();
+    // The tables are let go, and this changes no row.
+    session.fences.clear();
+    schemas.iter().for_each(|schema| ledger::compact(session, schema));
 }
 
 /// What an error must say of the live tables.

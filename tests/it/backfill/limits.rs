@@ -250,3 +250,11 @@ fn a_query_that_cannot_be_cut_points_to_explain(lab: Lab) {
     follow(&lab, &too_big, "explain").ok().says("slow");
 }
 on_engines!(a_query_that_cannot_be_cut_points_to_explain: postgres);
+
+fn the_ledger_does_not_pile_up_files(lab: Lab) {
+    lab.write("models/one.sql", "{{ config(materialized='table') }} select 1 as n");
+    (0..5).for_each(|_| drop(backfill(&lab, "one").ok()));
+    assert_eq!(lab.rows("select count(*) from $schema.\"backstitch_ledger$files\""), ["1"]);
+    lab.backstitch(&["rollback", "one", "--yes"]).ok().says("one_replaced");
+}
+on_engines!(the_ledger_does_not_pile_up_files: trino);

@@ -186,6 +186,14 @@ impl Engine for Trino {
         Ok(bytes.scalar().and_then(|bytes| bytes.parse().ok()))
     }
 
+    /// Only Iceberg lets others append meanwhile.
+    fn compact(&self, connection: &mut dyn Connection, table: &Relation) -> SqlResult<()> {
+        if self.table_bytes(connection, table)?.is_some() {
+            connection.execute(&format!("alter table {} execute optimize", table.sql()))?;
+        }
+        Ok(())
+    }
+
     fn create_empty(
         &self,
         connection: &mut dyn Connection,
