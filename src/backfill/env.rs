@@ -185,7 +185,7 @@ pub struct FillStart {
     pub total: f64,
     pub done: f64,
     /// The first and the last chunk also take all that lies beyond their days.
-    pub builds_all_rows: bool,
+    pub is_unbounded: bool,
 }
 
 pub trait FillProgress: Sync {

@@ -74,7 +74,7 @@ impl FillProgress for Filling<'_> {
         }
         let (label, written) = (&self.label, rows_text(rows.unwrap_or(0)));
         // The days of one query over all rows are no more than a guess.
-        let text = match self.fill.builds_all_rows && size >= *total {
+        let text = match self.fill.is_unbounded && size >= *total {
             true => format!("{label}One query gave{written} in {seconds:.2} s"),
             false => format!(
                 "{label}{name}{written} in {seconds:.2} s ({done:.0}/{total:.0} {noun}{time_left})"

@@ -124,7 +124,7 @@ fn describe(session: &mut Session, table: &Table, model: Option<&Node>) -> RunRe
         started: run.spec.started,
         by: run.spec.who.clone(),
         range: run.range(),
-        all_rows: run.builds_all_rows(),
+        all_rows: run.is_unbounded(),
         left: if run.is_over() { Vec::new() } else { run.left() },
         resume: (!run.is_over()).then(|| resume::command(env, &name, run)),
         rolled_back: run.was_rolled_back,

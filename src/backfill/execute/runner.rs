@@ -284,7 +284,7 @@ impl<'r, 'a> Runner<'r, 'a> {
             is_in_group: run.spec.group.is_some(),
             done: &run.done(),
             left,
-            builds_all_rows: run.builds_all_rows(),
+            is_unbounded: run.is_unbounded(),
             chunking,
             in_order: work.is_in_order(),
         };

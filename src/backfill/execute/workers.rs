@@ -27,7 +27,7 @@ pub struct Fill<'f> {
     pub is_in_group: bool,
     pub done: &'f [Part],
     pub left: &'f [Part],
-    pub builds_all_rows: bool,
+    pub is_unbounded: bool,
     pub chunking: Chunking,
     /// Each chunk builds on those before it.
     pub in_order: bool,
@@ -77,7 +77,7 @@ impl Fill<'_> {
             },
             total: done + left,
             done,
-            builds_all_rows: self.builds_all_rows,
+            is_unbounded: self.is_unbounded,
         });
         let state = Mutex::new(State {
             queue: Queue::new(self.left, self.chunking),

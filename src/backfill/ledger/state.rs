@@ -223,6 +223,11 @@ impl Run {
         self.times() == [TimeRange::ALL]
     }
 
+    /// Neither a window nor a range limits its rows, so its days only guide the cut.
+    pub fn is_unbounded(&self) -> bool {
+        self.builds_all_rows() && self.extent().window.is_none()
+    }
+
     pub fn is_cut_by_time(&self) -> bool {
         self.spec.days.is_some()
             && self.spec.job.as_ref().is_none_or(|job| job.method != Method::Key)

@@ -20,6 +20,7 @@ fn w1_w2_w8_each_day_once(lab: Lab) {
         assert_eq!(filled(&backfill(&lab, &format!("daily {arguments}")).ok()), windows);
         assert_rows(&lab, "daily", DAILY);
     }
+    lab.backstitch(&["status"]).ok().says("rebuild of 2023-12-30..2024-02-01");
     let old = ["daily_replaced", "daily_replaced_run2", "daily_replaced_run3"];
     assert_eq!(lab.tables(), [&["backstitch_ledger", "daily"][..], &old, &["events"]].concat());
 }

@@ -192,7 +192,7 @@ impl<'a> Edit<'a> {
                 is_in_group: false,
                 done: &run.done(),
                 left: &left,
-                builds_all_rows: false,
+                is_unbounded: false,
                 chunking,
                 in_order: false,
             };

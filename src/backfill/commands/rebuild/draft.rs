@@ -229,7 +229,7 @@ impl<'a> Draft<'a> {
             Some(_) => "auto".into(),
         };
         Outline {
-            all_rows: run.builds_all_rows() && run.extent().window.is_none(),
+            all_rows: run.is_unbounded(),
             period,
             threads: fill.map_or(1, |(_, threads)| threads),
             resumed: steps.contains(&Step::Recover),

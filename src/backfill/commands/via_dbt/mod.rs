@@ -184,7 +184,7 @@ impl<'a> ViaDbt<'a> {
             is_in_group: false,
             done: &done,
             left: &self.parts_left(),
-            builds_all_rows: false,
+            is_unbounded: false,
             chunking: self.chunking,
             in_order: true,
         };
