@@ -238,6 +238,12 @@ fn spec_of(env: &Env, run: &Run, old: &OldTable) -> Spec {
     }
 }
 
+/// A later run counts even if it was rolled back.
+fn was_published_since(table: &Table, run: &Run) -> bool {
+    let mut later = table.history.runs.iter().filter(|later| later.number > run.number);
+    later.any(|later| later.is_published() && later.spec.kind != Kind::Rollback)
+}
+
 /// Adds the views of each publish that is taken back whole, and warns of those that are not.
 fn look_at_groups(
     session: &mut Session,
@@ -266,21 +272,18 @@ fn look_at_groups(
                 new: view.old.clone(),
             }));
             let can_go_back = own.old.is_some() || own.was_old_dropped;
-            let (label, stands) =
-                (session.env.label_of(&member.live), can_go_back && !own.was_rolled_back);
-            is_whole &= !stands || is_undone(&member);
-            let is_later = |later: &Run| {
-                later.number > own.number
-                    && later.is_published()
-                    && later.spec.kind != Kind::Rollback
-            };
-            if stands && member.history.runs.iter().any(is_later) {
+            if !can_go_back || own.was_rolled_back {
+                continue;
+            }
+            is_whole &= is_undone(&member);
+            let label = session.env.label_of(&member.live);
+            if was_published_since(&member, own) {
                 warnings.push(format!(
                     "{label} has had another run since it went live with {model}, so it cannot go back as far and may then disagree with it; `{}` builds it anew",
                     session.env.command(["backfill", &label]),
                     model = candidate.model,
                 ));
-            } else if stands && !is_undone(&member) {
+            } else if !is_undone(&member) {
                 staying.push(label);
             }
         }

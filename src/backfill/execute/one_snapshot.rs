@@ -69,7 +69,7 @@ impl OneSnapshot<'_> {
             // An earlier try may have left some parts.
             session.execute(&format!("delete from {}", session.name(&self.writer.stage)))?;
             let import = &(self.snapshots.import)(&name);
-            let mut results: Vec<RunResult<Option<String>>> = std::thread::scope(|scope| {
+            let results: Vec<RunResult<Option<String>>> = std::thread::scope(|scope| {
                 let threads: Vec<_> = shares
                     .iter_mut()
                     .map(|(helper, chunk)| scope.spawn(|| self.stage_part(helper, import, chunk)))
@@ -80,10 +80,11 @@ impl OneSnapshot<'_> {
                     .map(|thread| thread.join().unwrap_or_else(|_| stopped()))
                     .collect()
             });
+            let changed = results.iter().flatten().find_map(Option::clone);
+            let failures = results.into_iter().filter_map(Result::err);
             let urgency =
                 |failure: &RunError| (!failure.is_interruption(), failure.is(Fault::TooBig));
-            results.sort_by_key(|result| (result.is_ok(), result.as_ref().err().map(urgency)));
-            results.into_iter().try_fold(None, |changed, result| Ok(changed.or(result?)))
+            failures.min_by_key(urgency).map_or(Ok(changed), Err)
         })
     }
 

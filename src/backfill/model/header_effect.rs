@@ -30,24 +30,25 @@ impl HeaderEffect {
 fn of_statement(statement: &str) -> HeaderEffect {
     let words: Vec<String> = scan::code(statement).map(|token| token.text.to_lowercase()).collect();
     let has = |listed: &str| words.iter().any(|word| is_listed(listed, word));
-    let varies = |word: &str| is_random(word) || is_clock(word) || is_listed(BY_CHANCE, word);
     match words.first().map_or("set", String::as_str) {
         "create" if words.iter().take(5).any(|word| is_listed(DEFINITIONS, word)) => {
             HeaderEffect::Settings
         }
-        // The body of a block is one string.
-        "do" if statement
-            .to_lowercase()
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .any(varies) =>
-        {
-            HeaderEffect::Unrepeatable
-        }
+        "do" if block_varies(statement) => HeaderEffect::Unrepeatable,
         _ if words.iter().any(|word| varies(word)) => HeaderEffect::Unrepeatable,
         first if is_listed(SETTING, first) && !has("select table") => HeaderEffect::Settings,
         "select" if has("set_config") && !has("from") => HeaderEffect::Settings,
         _ => HeaderEffect::Rows,
     }
+}
+
+fn varies(word: &str) -> bool {
+    is_random(word) || is_clock(word) || is_listed(BY_CHANCE, word)
+}
+
+/// The body of a `do` block is one string, so its words are no tokens.
+fn block_varies(block: &str) -> bool {
+    block.to_lowercase().split(|c: char| !c.is_alphanumeric() && c != '_').any(varies)
 }
 
 #[cfg(test)]
