@@ -99,7 +99,7 @@ fn readings(sql: &str) -> Vec<(Range<usize>, String)> {
         };
         let arguments: String = code[at + 1..=last].iter().map(|token| token.text).collect();
         let call = code[at].text.to_lowercase() + &arguments;
-        Some((code[at].start..code[last].start + code[last].text.len(), call))
+        Some((code[at].start..code[last].place().end, call))
     };
     (0..code.len()).filter_map(reading).collect()
 }

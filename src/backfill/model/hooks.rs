@@ -113,8 +113,7 @@ fn on_shadow(statement: &str, model: &Model) -> String {
     for at in (1..code.len().saturating_sub(1)).rev() {
         let is_own = code[at].name().is_some_and(|name| name.eq_ignore_ascii_case(&live.name));
         if is_own && code[at + 1].text == "." && code[at - 1].text != "." {
-            let place = code[at].start..code[at].start + code[at].text.len();
-            changed.replace_range(place, &dialect.quote(&model.shadow.name));
+            changed.replace_range(code[at].place(), &dialect.quote(&model.shadow.name));
         }
     }
     changed.trim().to_owned()

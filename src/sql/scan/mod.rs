@@ -3,6 +3,8 @@
 mod respell;
 mod tables;
 
+use std::ops::Range;
+
 pub use self::respell::Lexicon;
 pub use self::tables::{Piece, may_hide, mentions, pieces, replace_relation, replace_table};
 
@@ -26,6 +28,10 @@ pub struct Token<'a> {
 }
 
 impl Token<'_> {
+    pub fn place(&self) -> Range<usize> {
+        self.start..self.start + self.text.len()
+    }
+
     pub fn is_word(&self, word: &str) -> bool {
         self.kind == Kind::Word && self.text.eq_ignore_ascii_case(word)
     }

@@ -34,7 +34,7 @@ pub fn pieces(sql: &str) -> Vec<Piece> {
             rest = &rest[4..];
             continue;
         }
-        let piece = Piece::of(token, token.start..token.start + token.text.len());
+        let piece = Piece::of(token, token.place());
         if token.text.starts_with('`') {
             let part = |text: &str, is_name| Piece {
                 text: text.into(),

@@ -130,7 +130,7 @@ fn with_name(statement: &str, from: &str, to: &str) -> String {
             || follows("from")
             || follows("join");
         if at == subject || (qualifies && !is_schema && token.name().as_deref() == Some(from)) {
-            renamed.replace_range(token.start..token.start + token.text.len(), &quote(to));
+            renamed.replace_range(token.place(), &quote(to));
         }
     }
     renamed
