@@ -71,3 +71,11 @@ fn backfills_on_duckdb() {
         lab.rows(&format!("{events} where id < 120"))
     );
 }
+
+#[test]
+#[ignore = "needs tests/run"]
+fn the_demo_runs_on_dbt_2() {
+    let (Some(lab), Some(dbt)) = (Lab::duckdb(), need("DBT_2")) else { return };
+    let demo = lab.backstitch(&["demo", "--json", "--dbt", &dbt]);
+    assert_eq!(demo.ok().json()["rows_equal_one_shot"], true);
+}

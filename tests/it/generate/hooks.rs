@@ -1,6 +1,6 @@
 //! M8: the hook pair on `table` models.
 
-use super::{Run, assert_same_rows, load_events, with_newest_dbt, with_oldest_dbt};
+use super::{Run, assert_same_rows, load_events, with_dbt_2, with_oldest_dbt};
 use crate::on_engines;
 use crate::support::{Engine, Lab};
 
@@ -14,8 +14,8 @@ fn m8_history_survives_on_the_oldest_dbt() {
 
 #[test]
 #[ignore = "needs tests/run"]
-fn m8_history_survives_on_the_newest_dbt() {
-    with_newest_dbt().into_iter().for_each(m8_history_survives);
+fn m8_history_survives_on_dbt_2() {
+    with_dbt_2().into_iter().for_each(m8_history_survives);
 }
 
 /// Asserts that `model` holds the events of these days of March in Tokyo, once each.

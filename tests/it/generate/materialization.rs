@@ -1,7 +1,7 @@
 //! The `append_diff` materialization under plain dbt. One project lives through a month, since
 //! each call of dbt takes seconds.
 
-use super::{Run, assert_same_rows, load_events, with_newest_dbt, with_oldest_dbt};
+use super::{Run, assert_same_rows, load_events, with_dbt_2, with_oldest_dbt};
 use crate::on_engines;
 use crate::support::{Engine, Lab};
 
@@ -16,8 +16,8 @@ fn a_month_of_runs_on_the_oldest_dbt() {
 /// As much of the month as dbt 2 can run: it has no indexes, and refuses Havana's midnights.
 #[test]
 #[ignore = "needs tests/run"]
-fn a_month_of_runs_on_the_newest_dbt() {
-    let Some(lab) = with_newest_dbt() else { return };
+fn a_month_of_runs_on_dbt_2() {
+    let Some(lab) = with_dbt_2() else { return };
     load_events(&lab);
     lab.copy_fixture("append_diff");
     lab.backstitch(&["vendor"]).ok();

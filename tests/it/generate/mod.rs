@@ -53,10 +53,10 @@ fn with_oldest_dbt(lab: Option<Lab>) -> Option<Lab> {
     Some(lab)
 }
 
-/// A lab on DuckDB with the newest dbt: 1.12, or dbt 2 under `tests/dbt2`.
-fn with_newest_dbt() -> Option<Lab> {
+/// A lab on DuckDB with dbt 2.
+fn with_dbt_2() -> Option<Lab> {
     let mut lab = Lab::duckdb()?;
-    lab.dbt = need("NEWEST_DBT")?.into();
+    lab.dbt = need("DBT_2")?.into();
     Some(lab)
 }
 

@@ -1,11 +1,11 @@
 mod against_dbt;
 mod backfill_view;
+mod dotenv;
 mod errors;
 mod fallback;
 mod group;
 mod jinja;
 mod look_ups;
-mod newest_dbt;
 mod staleness;
 mod windows;
 

@@ -1,4 +1,4 @@
-//! dbt 1.12, which also reads `.env` and `vars.yml`.
+//! `.env` and `vars.yml`, which dbt reads from 1.12 on.
 
 use crate::support::{Lab, need};
 
@@ -17,16 +17,10 @@ fn write_project(lab: &Lab) {
     lab.write("models/m.sql", MODEL);
 }
 
-fn newest() -> Option<Lab> {
-    let (mut lab, dbt) = (Lab::duckdb()?, need("NEWEST_DBT")?);
-    lab.dbt = dbt.into();
-    Some(lab)
-}
-
 #[test]
 #[ignore = "needs tests/run"]
 fn an_edit_to_dotenv_or_the_vars_file_shows_in_the_next_render() {
-    let Some(lab) = newest() else { return };
+    let Some(lab) = Lab::duckdb() else { return };
     write_project(&lab);
     let render = |renderer| lab.backstitch(&["render", "m", "--renderer", renderer]).ok().stdout;
     let dbts = render("dbt");
@@ -43,16 +37,9 @@ fn an_edit_to_dotenv_or_the_vars_file_shows_in_the_next_render() {
 #[test]
 #[ignore = "needs tests/run"]
 fn an_older_dbt_reads_neither_file() {
-    let Some(lab) = Lab::duckdb() else { return };
+    let (Some(mut lab), Some(dbt)) = (Lab::duckdb(), need("OLDEST_DBT")) else { return };
+    lab.dbt = dbt.into();
     write_project(&lab);
     let ours = lab.backstitch(&["render", "m", "--renderer", "native"]).ok().stdout;
     assert!(ours.starts_with("shop unset UTC") && !ours.contains("two words"), "{ours}");
-}
-
-#[test]
-#[ignore = "needs tests/run"]
-fn the_demo_runs_on_the_newest_dbt() {
-    let Some(lab) = newest() else { return };
-    let demo = lab.backstitch(&["demo", "--json", "--dbt", lab.dbt.to_str().unwrap()]);
-    assert_eq!(demo.ok().json()["rows_equal_one_shot"], true);
 }
