@@ -29,7 +29,7 @@ install_stand_ins() {
     conda_install trino trino-server trino-server=434
     conda_install python3.13 python python=3.13
     make_cloud_venv cloud-dbt "$(quick_python)" 'dbt-core<1.12' dbt-bigquery==1.12.1 dbt-snowflake==1.12.4 \
-        dbt-athena==1.11.1 botocore==1.45.8
+        dbt-athena==1.11.1 botocore==1.45.8 dbt-redshift==1.11.2
     # local-bigquery would download DuckDB's extensions, which are packaged for this DuckDB alone.
     make_cloud_venv bigquery "$python313" --override bigquery-overrides.txt \
         local-bigquery==0.4.0 duckdb-extension-{ducklake,icu,spatial}==1.5.5
