@@ -1,0 +1,1 @@
+"""Backstitch's benchmarks. docs/performance.md has the method."""

@@ -1,0 +1,1 @@
+"""The engines, reached by their own Python drivers."""

@@ -1,0 +1,1 @@
+"""Each part measures one thing, in its function `run`."""
