@@ -17,7 +17,7 @@ pub struct Bounds {
 
 /// Lengths are in seconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Step {
+pub enum TimeStep {
     /// To the values that truncate into the range.
     Untruncate(Calendar),
     /// Outwards, to whole units.
@@ -44,34 +44,34 @@ impl std::hash::Hash for Calendar {
     }
 }
 
-impl Step {
-    pub fn slack(seconds: i64) -> Step {
-        Step::Widen { before: seconds, after: seconds }
+impl TimeStep {
+    pub fn slack(seconds: i64) -> TimeStep {
+        TimeStep::Widen { before: seconds, after: seconds }
     }
 
     /// Whether the new range holds no more than it must.
     pub fn is_exact(self) -> bool {
-        matches!(self, Step::Untruncate(_) | Step::Shift(_))
+        matches!(self, TimeStep::Untruncate(_) | TimeStep::Shift(_))
     }
 
     /// The most by which two times with the same result can differ.
     pub fn blur(self) -> i64 {
         match self {
-            Step::Untruncate(Calendar(unit)) | Step::Round(Calendar(unit)) => longest(unit),
-            Step::Shift(_) | Step::Edges => 0,
-            Step::Widen { before, after } => before + after,
+            TimeStep::Untruncate(Calendar(unit)) | TimeStep::Round(Calendar(unit)) => longest(unit),
+            TimeStep::Shift(_) | TimeStep::Edges => 0,
+            TimeStep::Widen { before, after } => before + after,
         }
     }
 }
 
 /// The least and the most seconds by which a result of these steps can be later than its input.
-pub fn offsets(steps: &[Step]) -> (i64, i64) {
+pub fn offsets(steps: &[TimeStep]) -> (i64, i64) {
     steps.iter().fold((0, 0), |(least, most), step| match *step {
-        Step::Untruncate(Calendar(unit)) => (least - longest(unit), most),
-        Step::Round(Calendar(unit)) => (least - longest(unit), most + longest(unit)),
-        Step::Shift(seconds) => (least - seconds, most - seconds),
-        Step::Widen { before, after } => (least - after, most + before),
-        Step::Edges => (least, most),
+        TimeStep::Untruncate(Calendar(unit)) => (least - longest(unit), most),
+        TimeStep::Round(Calendar(unit)) => (least - longest(unit), most + longest(unit)),
+        TimeStep::Shift(seconds) => (least - seconds, most - seconds),
+        TimeStep::Widen { before, after } => (least - after, most + before),
+        TimeStep::Edges => (least, most),
     })
 }
 
@@ -87,25 +87,27 @@ pub fn longest(unit: Unit) -> i64 {
 
 impl Bounds {
     /// The input times that can matter to these output times.
-    pub fn down(self, steps: &[Step]) -> Bounds {
+    pub fn down(self, steps: &[TimeStep]) -> Bounds {
         steps.iter().fold(self, |bounds, step| match *step {
-            Step::Untruncate(Calendar(unit)) => {
+            TimeStep::Untruncate(Calendar(unit)) => {
                 bounds.map(|at| ceil(unit, at), |at| ceil(unit, at))
             }
-            Step::Round(Calendar(unit)) => bounds.rounded(unit),
-            Step::Shift(seconds) => bounds.moved(seconds, seconds),
-            Step::Widen { before, after } => bounds.moved(-before, after),
-            Step::Edges => bounds,
+            TimeStep::Round(Calendar(unit)) => bounds.rounded(unit),
+            TimeStep::Shift(seconds) => bounds.moved(seconds, seconds),
+            TimeStep::Widen { before, after } => bounds.moved(-before, after),
+            TimeStep::Edges => bounds,
         })
     }
 
     /// The output times to which these input times can matter.
-    pub fn up(self, steps: &[Step]) -> Bounds {
+    pub fn up(self, steps: &[TimeStep]) -> Bounds {
         steps.iter().rev().fold(self, |bounds, step| match *step {
-            Step::Untruncate(Calendar(unit)) | Step::Round(Calendar(unit)) => bounds.rounded(unit),
-            Step::Shift(seconds) => bounds.moved(-seconds, -seconds),
-            Step::Widen { before, after } => bounds.moved(-after, before),
-            Step::Edges => bounds,
+            TimeStep::Untruncate(Calendar(unit)) | TimeStep::Round(Calendar(unit)) => {
+                bounds.rounded(unit)
+            }
+            TimeStep::Shift(seconds) => bounds.moved(-seconds, -seconds),
+            TimeStep::Widen { before, after } => bounds.moved(-after, before),
+            TimeStep::Edges => bounds,
         })
     }
 

@@ -2,9 +2,9 @@
 
 use super::Rule;
 use super::adapter::Adapter;
-use super::bounds::{Calendar, DAY, Step, longest, offsets};
+use super::bounds::{Calendar, DAY, TimeStep, longest, offsets};
 use super::class::Class;
-use super::plan::Plan;
+use super::plan::QueryPlan;
 use super::term::Term;
 use super::time_functions::{Length, Operation, operation, takes_epoch};
 use crate::sql::time::TimeType;
@@ -16,26 +16,26 @@ pub struct Chain {
     pub root_kind: TimeType,
     pub kind: TimeType,
     /// From a range of the term to a range that holds every such value of `root`.
-    pub steps: Vec<Step>,
+    pub steps: Vec<TimeStep>,
 }
 
 /// `None` if the term is not known to hold a time.
-pub fn chain(term: &Term, plan: &Plan) -> Option<Chain> {
+pub fn chain(term: &Term, plan: &QueryPlan) -> Option<Chain> {
     let mut chain = follow(term, None, plan)?;
-    let has_edges = chain.steps.contains(&Step::Edges);
+    let has_edges = chain.steps.contains(&TimeStep::Edges);
     let (least, most) = offsets(&chain.steps);
     let is_far = least.abs().max(most.abs()) > 100 * longest(Unit::Year);
     if has_edges && (is_far || plan.has_nanoseconds) {
         return None;
     }
     if plan.has_nanoseconds && chain.root != *term && chain.root_kind == TimeType::Timestamp {
-        chain.steps.push(Step::slack(1));
+        chain.steps.push(TimeStep::slack(1));
     }
     Some(chain)
 }
 
 /// `expected` is what the function around the term takes it for.
-fn follow(term: &Term, expected: Option<TimeType>, plan: &Plan) -> Option<Chain> {
+fn follow(term: &Term, expected: Option<TimeType>, plan: &QueryPlan) -> Option<Chain> {
     if let Some(chain) = truncated_date(term, plan) {
         return Some(chain);
     }
@@ -55,7 +55,7 @@ fn follow(term: &Term, expected: Option<TimeType>, plan: &Plan) -> Option<Chain>
             Operation::ToEpoch(_) => has_infinity,
             _ => false,
         };
-        steps.extend((has_edges && plan.loosened != Some(Rule::Edges)).then_some(Step::Edges));
+        steps.extend((has_edges && plan.loosened != Some(Rule::Edges)).then_some(TimeStep::Edges));
         let is_as_expected = expected.is_none_or(|expected| expected == chain.kind);
         chain.kind = kind;
         chain.steps.splice(0..0, steps);
@@ -72,26 +72,26 @@ fn follow(term: &Term, expected: Option<TimeType>, plan: &Plan) -> Option<Chain>
 }
 
 /// Postgres truncates a date as an instant in the session's zone, which a cast back to a date undoes.
-fn truncated_date(term: &Term, plan: &Plan) -> Option<Chain> {
+fn truncated_date(term: &Term, plan: &QueryPlan) -> Option<Chain> {
     let (Operation::ToDate, instant) = operation(term, plan.adapter)? else { return None };
     let (Operation::Truncate(unit), date) = operation(instant, plan.adapter)? else { return None };
     if date.class().time_type() != Some(TimeType::Date) || unit.hours() <= Unit::Day.hours() {
         return None;
     }
     let mut chain = follow(date, None, plan).filter(|chain| chain.kind == TimeType::Date)?;
-    chain.steps.insert(0, Step::Untruncate(Calendar(unit)));
+    chain.steps.insert(0, TimeStep::Untruncate(Calendar(unit)));
     Some(chain)
 }
 
 /// What an operation makes of a `from`, and the steps back from its result to its argument.
-fn link(operation: Operation, from: TimeType, result: Class) -> Option<(TimeType, Vec<Step>)> {
+fn link(operation: Operation, from: TimeType, result: Class) -> Option<(TimeType, Vec<TimeStep>)> {
     use Operation::*;
     use TimeType::{Date, DayNumber, DayText, Epoch, EpochMillis, Timestamp, Timestamptz};
     // The session's zone is not known, and no zone is a day from UTC.
-    let zone = Step::slack(DAY);
+    let zone = TimeStep::slack(DAY);
     // A cast to fewer digits rounds.
-    let rounding = Step::slack(1);
-    let untruncate = |unit| Step::Untruncate(Calendar(unit));
+    let rounding = TimeStep::slack(1);
+    let untruncate = |unit| TimeStep::Untruncate(Calendar(unit));
     let is_time = matches!(from, Date | Timestamp | Timestamptz);
     let kind = result.time_type().unwrap_or(from);
     let is_zoned = from == Timestamptz || kind == Timestamptz;
@@ -106,22 +106,22 @@ fn link(operation: Operation, from: TimeType, result: Class) -> Option<(TimeType
         (Truncate(unit), _) if is_time && is_zoned => (kind, vec![zone, untruncate(unit), zone]),
         (Truncate(unit), _) if is_time => (kind, vec![untruncate(unit)]),
         (Blur(unit), _) if is_time || from == Epoch => {
-            (kind, vec![Step::Widen { before: DAY, after: longest(unit) + DAY }])
+            (kind, vec![TimeStep::Widen { before: DAY, after: longest(unit) + DAY }])
         }
-        (AddDays(days), Date) => (Date, vec![Step::Shift(-days * DAY)]),
+        (AddDays(days), Date) => (Date, vec![TimeStep::Shift(-days * DAY)]),
         (Shift(Length { least, most }), _) if is_time => {
             // Hours added to a date give a date on some engines, and days in a zone vary in length.
             let is_uneven = is_zoned || (from == Date && least % DAY != 0);
-            let mut steps = vec![Step::Shift(-least)];
+            let mut steps = vec![TimeStep::Shift(-least)];
             if least != most {
                 // The 31st of one month moves to the 28th of another.
-                steps.push(Step::Widen { before: most - least + 3 * DAY, after: 3 * DAY });
+                steps.push(TimeStep::Widen { before: most - least + 3 * DAY, after: 3 * DAY });
             }
             steps.extend(is_uneven.then_some(zone));
             (if kind == Date && is_uneven { Timestamp } else { kind }, steps)
         }
         (Rezone, _) if is_time => {
-            (result.time_type().unwrap_or(Timestamptz), vec![Step::slack(2 * DAY)])
+            (result.time_type().unwrap_or(Timestamptz), vec![TimeStep::slack(2 * DAY)])
         }
         (FromEpoch(_), Epoch | EpochMillis) => (result.time_type()?, vec![rounding]),
         (ToEpoch(kind), _) if is_time => (kind, vec![zone]),
@@ -138,13 +138,13 @@ fn link(operation: Operation, from: TimeType, result: Class) -> Option<(TimeType
 }
 
 /// The steps that make a range of one kind safe to take as another, if there are any.
-pub fn conversion(from: TimeType, to: TimeType) -> Option<Vec<Step>> {
+pub fn conversion(from: TimeType, to: TimeType) -> Option<Vec<TimeStep>> {
     use TimeType::{Date, LocalTimestamp, Timestamp, Timestamptz};
     match (from, to) {
         _ if from == to => Some(Vec::new()),
         (Date | Timestamp | LocalTimestamp, Date | Timestamp | LocalTimestamp) => Some(Vec::new()),
         (Date | Timestamp | LocalTimestamp, Timestamptz)
-        | (Timestamptz, Date | Timestamp | LocalTimestamp) => Some(vec![Step::slack(DAY)]),
+        | (Timestamptz, Date | Timestamp | LocalTimestamp) => Some(vec![TimeStep::slack(DAY)]),
         _ => None,
     }
 }

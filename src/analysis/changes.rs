@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use super::flow::{Flow, Need};
-use super::plan::{NodeId, OperatorKind, Plan, Select};
+use super::plan::{NodeId, OperatorKind, QueryPlan, Select};
 use super::term::Slot;
 use super::{Question, TableName, TypedName};
 use crate::sql::Relation;
@@ -114,7 +114,7 @@ fn with_changed_columns(
 }
 
 struct Follower<'p> {
-    plan: &'p Plan<'p>,
+    plan: &'p QueryPlan<'p>,
     flow: Flow<'p>,
     /// For each node, the changed columns of tables that it shows by stars alone.
     starred: Vec<Starred>,
@@ -141,7 +141,7 @@ impl Starred {
 }
 
 impl<'p> Follower<'p> {
-    fn new(plan: &'p Plan<'p>, inputs: &[(Relation, Change)]) -> Self {
+    fn new(plan: &'p QueryPlan<'p>, inputs: &[(Relation, Change)]) -> Self {
         let mut follower = Follower { plan, flow: Flow::new(plan), starred: Vec::new() };
         for (id, node) in plan.nodes.iter().enumerate() {
             let starred = match &node.kind {

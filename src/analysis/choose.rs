@@ -7,7 +7,7 @@ use super::adapter::Adapter;
 use super::chain::chain;
 use super::class::Class;
 use super::lineage::{self, Through};
-use super::plan::Plan;
+use super::plan::QueryPlan;
 use super::term::{Cause, Slot, Term};
 use super::time_functions::{Operation, operation};
 use crate::sql::scan;
@@ -44,7 +44,7 @@ pub fn is_load_time(name: &str) -> bool {
     name.to_lowercase().split('_').any(|word| LOAD_WORDS.contains(&word))
 }
 
-pub struct Candidate {
+pub struct TimeCandidate {
     pub name: String,
     pub slot: Option<Slot>,
     rank: Rank,
@@ -70,7 +70,7 @@ enum Evidence {
 }
 
 /// The columns that may be the time, best first. Any of them will do if it can be cut.
-pub fn candidates(question: &Question, plan: Option<&Plan>) -> Vec<Candidate> {
+pub fn candidates(question: &Question, plan: Option<&QueryPlan>) -> Vec<TimeCandidate> {
     let slot = |name: &str| output_slot(plan?, question, name);
     let spelled = |name: &str| {
         let typed = name.trim_matches(['"', '`']);
@@ -82,12 +82,12 @@ pub fn candidates(question: &Question, plan: Option<&Plan>) -> Vec<Candidate> {
     };
     if let Some(declared) = question.time_column {
         let rank = Rank { is_outside_window: false, is_load_time: false, evidence: Evidence::Hint };
-        return vec![Candidate { name: spelled(declared), slot: slot(declared), rank }];
+        return vec![TimeCandidate { name: spelled(declared), slot: slot(declared), rank }];
     }
     let hinted: HashSet<String> = question.time_hints.iter().flat_map(|hint| words(hint)).collect();
     let later = super::later_runs::new_names(question);
     let windowed = plan.map(super::drift::windowed_names).unwrap_or_default();
-    let mut found: Vec<Candidate> = Vec::new();
+    let mut found: Vec<TimeCandidate> = Vec::new();
     for name in column_names(question, plan, [&hinted, &later, &windowed]) {
         let lower = name.to_lowercase();
         let slot = slot(&name);
@@ -141,7 +141,7 @@ pub fn candidates(question: &Question, plan: Option<&Plan>) -> Vec<Candidate> {
         };
         let is_load_time = names.iter().any(|name| is_load_time(name));
         let is_outside_window = !is_in(&windowed) || is_load_time;
-        found.push(Candidate {
+        found.push(TimeCandidate {
             name,
             slot,
             rank: Rank { is_outside_window, is_load_time, evidence },
@@ -157,7 +157,7 @@ pub fn candidates(question: &Question, plan: Option<&Plan>) -> Vec<Candidate> {
 /// The output's columns. Where they are not all known, names from elsewhere may be among them.
 fn column_names(
     question: &Question,
-    plan: Option<&Plan>,
+    plan: Option<&QueryPlan>,
     [hinted, later, windowed]: [&HashSet<String>; 3],
 ) -> Vec<String> {
     if let Some(output) = question.output {
@@ -199,12 +199,12 @@ pub fn words(sql: &str) -> Vec<String> {
         .collect()
 }
 
-pub fn is_windowed(plan: &Plan, slot: &Slot) -> bool {
+pub fn is_windowed(plan: &QueryPlan, slot: &Slot) -> bool {
     let windowed = super::drift::windowed_names(plan);
     lineage_names(plan, slot).iter().any(|name| windowed.contains(name))
 }
 
-fn lineage_names(plan: &Plan, slot: &Slot) -> Vec<String> {
+fn lineage_names(plan: &QueryPlan, slot: &Slot) -> Vec<String> {
     let columns = lineage::ancestors(plan, plan.root, slot, Through::Times).unwrap_or_default();
     let name =
         |(id, slot): &(usize, Slot)| Some(plan.nodes[*id].shape.name(slot)?.text.to_lowercase());
@@ -212,7 +212,7 @@ fn lineage_names(plan: &Plan, slot: &Slot) -> Vec<String> {
 }
 
 /// Whether functions of time make the value, as `to_char(ts, 'YYYYMMDD')::int`.
-fn is_made_as_time(term: &Term, plan: &Plan) -> bool {
+fn is_made_as_time(term: &Term, plan: &QueryPlan) -> bool {
     use super::time_functions::Operation::{AddDays, Over1000, Times1000, ToInteger};
     match operation(term, plan.adapter) {
         Some((AddDays(_) | Over1000 | Times1000 | ToInteger, inner)) => {
@@ -248,7 +248,7 @@ fn is_time_name(name: &str, is_untyped: bool) -> bool {
 }
 
 /// The root's column that has this name in the output.
-pub fn output_slot(plan: &Plan, question: &Question, name: &str) -> Option<Slot> {
+pub fn output_slot(plan: &QueryPlan, question: &Question, name: &str) -> Option<Slot> {
     let shape = &plan.nodes[plan.root].shape;
     let name = name.trim_matches(['"', '`']);
     let Some(output) = question.output else {
@@ -271,7 +271,7 @@ pub fn output_slot(plan: &Plan, question: &Question, name: &str) -> Option<Slot>
 }
 
 /// A column of the root, as the warehouse spells it if that is known.
-pub fn output_name(plan: &Plan, question: &Question, slot: &Slot) -> Option<String> {
+pub fn output_name(plan: &QueryPlan, question: &Question, slot: &Slot) -> Option<String> {
     let name = plan.nodes[plan.root].shape.name(slot)?;
     match question.output {
         Some(output) => {

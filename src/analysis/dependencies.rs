@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::choose::output_slot;
 use super::flow::{Flow, MarkKind, Need, Reached};
-use super::plan::{OperatorKind, Plan};
+use super::plan::{OperatorKind, QueryPlan};
 use super::term::Slot;
 use super::{InputColumn, Question, TableName};
 
@@ -41,7 +41,7 @@ impl Lineage {
 /// The lineage, and the output columns that are made from the clock or from chance. `live` and
 /// `named` are what the result and the text need.
 pub fn trace(
-    plan: &Plan,
+    plan: &QueryPlan,
     question: &Question,
     flow: &Flow,
     [live, named]: [&Reached; 2],
@@ -73,7 +73,7 @@ pub fn trace(
 }
 
 /// The output's columns, as the warehouse spells them if it was asked.
-pub fn outputs(plan: &Plan, question: &Question) -> Vec<(String, Option<Slot>)> {
+pub fn outputs(plan: &QueryPlan, question: &Question) -> Vec<(String, Option<Slot>)> {
     if let Some(output) = question.output {
         let with_slot = |name: &String| (name.clone(), output_slot(plan, question, name));
         return output.iter().map(|column| with_slot(&column.name)).collect();
@@ -84,7 +84,7 @@ pub fn outputs(plan: &Plan, question: &Question) -> Vec<(String, Option<Slot>)> 
         .collect()
 }
 
-fn origin(plan: &Plan, reached: &Reached) -> Origin {
+fn origin(plan: &QueryPlan, reached: &Reached) -> Origin {
     let mut columns = IndexSet::new();
     for need in &reached.needs {
         let (Need::Rows(id) | Need::Column(id, _) | Need::Columns(id) | Need::Unlisted(id)) = need;
@@ -107,7 +107,7 @@ fn origin(plan: &Plan, reached: &Reached) -> Origin {
 }
 
 /// For each table whose columns are known and not all needed, the needed ones in their order.
-fn partly_needed(plan: &Plan, reached: &Reached) -> IndexMap<TableName, Vec<String>> {
+fn partly_needed(plan: &QueryPlan, reached: &Reached) -> IndexMap<TableName, Vec<String>> {
     let mut reads: IndexMap<String, Vec<(usize, &TableName)>> = IndexMap::new();
     for (id, table) in (0..plan.nodes.len()).filter_map(|id| Some((id, plan.table(id)?))) {
         let name = table.parts.last().map(|name| name.to_lowercase());
@@ -126,7 +126,7 @@ fn partly_needed(plan: &Plan, reached: &Reached) -> IndexMap<TableName, Vec<Stri
 }
 
 /// `ids` are the reads of one table.
-fn needed_columns(plan: &Plan, reached: &Reached, ids: &[usize]) -> Option<Vec<String>> {
+fn needed_columns(plan: &QueryPlan, reached: &Reached, ids: &[usize]) -> Option<Vec<String>> {
     let fields = &plan.nodes[*ids.first()?].shape.fields;
     let is_alike = |id: &usize| {
         let shape = &plan.nodes[*id].shape;

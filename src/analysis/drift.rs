@@ -7,7 +7,7 @@ use jiff::civil::{Date, DateTime};
 use super::Obstacle;
 use super::bounds::{Bounds, DAY};
 use super::parse::{Text, parse, shorten};
-use super::plan::{NodeId, OperatorKind, Plan, Select, WindowFilter};
+use super::plan::{NodeId, OperatorKind, QueryPlan, Select, WindowFilter};
 use super::push::{Blocked, Demand, Placement};
 use super::term::Term;
 use super::time_functions::{Operation, operation};
@@ -36,7 +36,7 @@ pub fn window_tokens(text: &Text, other_sql: &str, adapter: super::adapter::Adap
     (0..text.len()).filter(|at| !theirs.contains(text.token(*at))).collect()
 }
 
-fn selects<'p>(plan: &'p Plan) -> impl Iterator<Item = (NodeId, &'p Select)> {
+fn selects<'p>(plan: &'p QueryPlan) -> impl Iterator<Item = (NodeId, &'p Select)> {
     plan.nodes.iter().enumerate().filter_map(|(id, node)| match &node.kind {
         OperatorKind::Select(select) => Some((id, &**select)),
         _ => None,
@@ -44,7 +44,7 @@ fn selects<'p>(plan: &'p Plan) -> impl Iterator<Item = (NodeId, &'p Select)> {
 }
 
 /// The names of the columns that the window limits, in lower case.
-pub fn windowed_names(plan: &Plan) -> HashSet<String> {
+pub fn windowed_names(plan: &QueryPlan) -> HashSet<String> {
     let names = selects(plan).flat_map(|(_, select)| {
         let columns = select.window_filters.iter().flat_map(|filter| &filter.columns);
         columns.filter_map(|column| select.sources[column.source].shape.name(&column.slot))
@@ -53,7 +53,7 @@ pub fn windowed_names(plan: &Plan) -> HashSet<String> {
 }
 
 /// An operator that mixes times drifts if the window limits what it reads.
-pub fn of_blocked(plan: &Plan, blocked: &Blocked) -> Option<Obstacle> {
+pub fn of_blocked(plan: &QueryPlan, blocked: &Blocked) -> Option<Obstacle> {
     let mut is_windowed = vec![false; plan.nodes.len()];
     for (id, node) in plan.nodes.iter().enumerate() {
         let has_filter =
@@ -66,7 +66,7 @@ pub fn of_blocked(plan: &Plan, blocked: &Blocked) -> Option<Obstacle> {
 }
 
 /// A query that can be cut drifts if its window limits an input more than the cut would.
-pub fn of_placement(plan: &Plan, placement: &Placement) -> Option<Obstacle> {
+pub fn of_placement(plan: &QueryPlan, placement: &Placement) -> Option<Obstacle> {
     let filters = || {
         selects(plan).flat_map(|(_, select)| {
             select.window_filters.iter().map(move |filter| (select, filter))
@@ -99,7 +99,7 @@ pub fn of_placement(plan: &Plan, placement: &Placement) -> Option<Obstacle> {
     })
 }
 
-fn falls_short(filter: &WindowFilter, demand: &Demand, window: Bounds, plan: &Plan) -> bool {
+fn falls_short(filter: &WindowFilter, demand: &Demand, window: Bounds, plan: &QueryPlan) -> bool {
     let Demand::Time { margin: Some(margin), .. } = demand else { return false };
     let needed = window.down(&margin.steps);
     let given = |bound: &Option<Term>| bound.as_ref().map(|bound| moment(bound, plan));
@@ -120,7 +120,7 @@ fn falls_short(filter: &WindowFilter, demand: &Demand, window: Bounds, plan: &Pl
 }
 
 /// The value of a constant such as `date '2024-06-01' - 30`.
-fn moment(term: &Term, plan: &Plan) -> Option<DateTime> {
+fn moment(term: &Term, plan: &QueryPlan) -> Option<DateTime> {
     if let Term::Constant(constant) = term {
         let text = constant.sql.split('\'').nth(1)?;
         return text.get(..19).and_then(|full| full.parse().ok()).or(text

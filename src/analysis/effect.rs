@@ -70,7 +70,7 @@ impl Target {
     }
 }
 
-struct Words<'s> {
+struct StatementTokens<'s> {
     sql: &'s str,
     code: Vec<Token<'s>>,
     pieces: Vec<Piece>,
@@ -79,7 +79,7 @@ struct Words<'s> {
 /// `own` is the table of the model whose hook it is.
 pub fn effect(statement: &str, own: Option<&Relation>, adapter: &str) -> Effect {
     let (code, pieces) = (scan::code(statement).collect(), scan::pieces(statement));
-    let words = Words { sql: statement, code, pieces };
+    let words = StatementTokens { sql: statement, code, pieces };
     let names_own = own.is_some_and(|own| !scan::mentions(statement, own).is_empty());
     match (words.text(0), words.text(1)) {
         _ if !words.is_whole() => Effect::Unknown,
@@ -110,7 +110,7 @@ pub fn effect(statement: &str, own: Option<&Relation>, adapter: &str) -> Effect 
     }
 }
 
-impl Words<'_> {
+impl StatementTokens<'_> {
     fn text(&self, at: usize) -> &str {
         self.pieces.get(at).map_or("", |piece| piece.text.as_str())
     }
@@ -142,7 +142,7 @@ impl Words<'_> {
     /// Where the first name after the keywords at `from` starts.
     fn name_after(&self, from: usize) -> usize {
         let is_keyword = |at: &usize| {
-            let written = &self.sql[self.pieces[*at].place.clone()];
+            let written = &self.sql[self.pieces[*at].span.clone()];
             is_listed(LEADING, &written.to_lowercase()) && !self.goes_on(*at)
         };
         (from..self.pieces.len()).find(|at| !is_keyword(at)).unwrap_or(self.pieces.len())
@@ -156,7 +156,7 @@ impl Words<'_> {
     fn starts_at(&self, table: Option<&Relation>) -> bool {
         let first = self.name_after(0);
         let mention = table.and_then(|table| scan::mentions(self.sql, table).into_iter().next());
-        let place = self.pieces.get(first).map(|piece| &piece.place);
+        let place = self.pieces.get(first).map(|piece| &piece.span);
         self.goes_on(first) && mention.zip(place).is_some_and(|(a, b)| a.start == b.start)
     }
 
@@ -180,7 +180,7 @@ impl Words<'_> {
         let is_computed = is_listed("identifier when first", self.text(last));
         let end = self.pieces.get(last).filter(|piece| piece.is_name && !is_computed)?;
         Some(Target {
-            sql: self.sql.get(self.pieces[first].place.start..end.place.end)?.to_owned(),
+            sql: self.sql.get(self.pieces[first].span.start..end.span.end)?.to_owned(),
             name: end.text.clone(),
             qualifier: (last > first).then(|| self.text(last - 2).to_owned()),
         })

@@ -42,7 +42,7 @@ const SNOWFLAKE_FUNCTIONS: &str =
     "select 'unstable', lower(function_name), null, null from information_schema.functions";
 
 /// Runs a query. `None` if the engine refuses it.
-pub type Ask<'a, E> = &'a mut dyn FnMut(&str) -> Result<Option<Vec<Vec<String>>>, E>;
+pub type RunQuery<'a, E> = &'a mut dyn FnMut(&str) -> Result<Option<Vec<Vec<String>>>, E>;
 
 #[derive(Debug, Clone, Default)]
 pub struct Facts {
@@ -70,7 +70,7 @@ pub(super) struct UserFunction {
 }
 
 impl Facts {
-    pub fn ask<E>(sql: &str, adapter_name: &str, ask: Ask<E>) -> Result<Facts, E> {
+    pub fn ask<E>(sql: &str, adapter_name: &str, ask: RunQuery<E>) -> Result<Facts, E> {
         let adapter = Adapter::named(adapter_name);
         let mut facts = Facts::default();
         let tables = super::inputs(sql, adapter_name);

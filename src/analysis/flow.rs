@@ -5,7 +5,7 @@
 use indexmap::IndexSet;
 
 use super::lineage::branch_slots;
-use super::plan::{NodeId, OperatorKind, Plan, Select};
+use super::plan::{NodeId, OperatorKind, QueryPlan, Select};
 use super::stamps::Stamps;
 use super::term::Slot;
 
@@ -73,7 +73,7 @@ impl Uses {
 
 /// One column of a select list.
 #[derive(Debug, Clone, Default)]
-pub struct Item {
+pub struct ColumnFlow {
     pub uses: Uses,
     /// The whole of it is the expression of its one clock mark.
     pub is_clock: bool,
@@ -91,12 +91,12 @@ pub struct Reached {
 }
 
 pub struct Flow<'p> {
-    plan: &'p Plan<'p>,
+    plan: &'p QueryPlan<'p>,
     pub stamps: Stamps<'p>,
 }
 
 impl<'p> Flow<'p> {
-    pub fn new(plan: &'p Plan<'p>) -> Self {
+    pub fn new(plan: &'p QueryPlan<'p>) -> Self {
         Flow { plan, stamps: Stamps::new(plan) }
     }
 

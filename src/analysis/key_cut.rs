@@ -1,8 +1,8 @@
 //! A proved cut by key, which writes the query for any bucket.
 
 use super::parse::shorten;
-use super::plan::{OperatorKind, Plan, Site, Source};
-use super::push::{Context, Demand, Placement, Pusher, has_few_values};
+use super::plan::{OperatorKind, QueryPlan, Site, Source};
+use super::push::{Demand, Placement, PushContext, Pusher, has_few_values};
 use super::splice::{listed, splice};
 use super::term::{Slot, Term};
 use super::{Obstacle, Question, TableName};
@@ -10,7 +10,7 @@ use super::{Obstacle, Question, TableName};
 #[derive(Debug, Clone)]
 pub struct KeyCut {
     sql: String,
-    inputs: Vec<Input>,
+    inputs: Vec<KeyInput>,
     /// The tables that are read somewhere with no filter of their own.
     whole: Vec<TableName>,
     /// Those of them that each chunk groups or ranks whole.
@@ -22,7 +22,7 @@ pub struct KeyCut {
 }
 
 #[derive(Debug, Clone)]
-struct Input {
+struct KeyInput {
     site: Site,
     label: String,
     key: Vec<String>,
@@ -33,7 +33,7 @@ struct Input {
 
 impl KeyCut {
     /// The pinned key, or else the one that leaves the least work to be done whole.
-    pub(super) fn find(context: Context, question: &Question) -> Result<KeyCut, Obstacle> {
+    pub(super) fn find(context: PushContext, question: &Question) -> Result<KeyCut, Obstacle> {
         let plan = context.plan;
         let is_pinned = !question.key.is_empty();
         let preferred = if is_pinned { question.key } else { question.unique_key };
@@ -86,7 +86,7 @@ impl KeyCut {
     }
 
     fn new(
-        plan: &Plan,
+        plan: &QueryPlan,
         question: &Question,
         placement: &Placement,
         shown: Option<Vec<Slot>>,
@@ -100,7 +100,7 @@ impl KeyCut {
             let key = |source: &Source| -> Option<Vec<String>> {
                 key.iter().map(|term| source.filter_sql(term, plan.adapter)).collect()
             };
-            Some(Input {
+            Some(KeyInput {
                 site: filter.site.clone(),
                 label: label.unwrap_or_default(),
                 key: key(source)?,
@@ -144,7 +144,8 @@ impl KeyCut {
         if self.whole.iter().any(|name| name.may_equal(table)) {
             return None;
         }
-        let is_it = |input: &&Input| input.table.as_ref().is_some_and(|name| name.may_equal(table));
+        let is_it =
+            |input: &&KeyInput| input.table.as_ref().is_some_and(|name| name.may_equal(table));
         let mut keys = self.inputs.iter().filter(is_it).map(|input| input.own_key.as_ref());
         let first = keys.next()??;
         keys.all(|key| key == Some(first)).then(|| first.clone())

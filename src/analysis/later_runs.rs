@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::choose::{output_slot, words};
 use super::lineage::{Through, sources};
-use super::plan::Plan;
+use super::plan::QueryPlan;
 use super::{HighWaterMark, Question};
 use crate::sql::scan::{self, Token, TokenKind};
 
@@ -24,7 +24,7 @@ pub fn new_names(question: &Question) -> HashSet<String> {
 }
 
 /// The column in `select max(column) from this`, or in another spelling of that.
-pub fn mark(question: &Question, plan: Option<&Plan>) -> Option<HighWaterMark> {
+pub fn mark(question: &Question, plan: Option<&QueryPlan>) -> Option<HighWaterMark> {
     let this = question.this?;
     let written = question.later_sql.iter().find_map(|sql| {
         let mentions = scan::mentions(sql, this);
@@ -44,7 +44,7 @@ pub fn mark(question: &Question, plan: Option<&Plan>) -> Option<HighWaterMark> {
         }
         None => written,
     };
-    let trace = |plan: &Plan| {
+    let trace = |plan: &QueryPlan| {
         let slot = output_slot(plan, question, &column)?;
         Some(sources(plan, plan.root, &slot, Through::Copies))
     };

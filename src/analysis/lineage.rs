@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 
 use super::InputColumn;
-use super::plan::{NodeId, OperatorKind, Plan, Shape};
-use super::term::{Cause, Column, Slot, Term};
+use super::plan::{NodeId, OperatorKind, OutputShape, QueryPlan};
+use super::term::{Cause, ColumnRef, Slot, Term};
 use super::time_functions::operation;
 
 /// The column of a union's branch that fills a column of the union.
 pub fn branch_slot(
-    plan: &Plan,
-    first: &Shape,
-    branch: &Shape,
+    plan: &QueryPlan,
+    first: &OutputShape,
+    branch: &OutputShape,
     by_name: bool,
     slot: &Slot,
 ) -> Option<Slot> {
@@ -27,7 +27,7 @@ pub fn branch_slot(
 }
 
 /// For each branch of a set operation, its column that fills `slot`.
-pub fn branch_slots(plan: &Plan, id: NodeId, slot: &Slot) -> Vec<(NodeId, Option<Slot>)> {
+pub fn branch_slots(plan: &QueryPlan, id: NodeId, slot: &Slot) -> Vec<(NodeId, Option<Slot>)> {
     let OperatorKind::SetOperation { branches, by_name, .. } = &plan.nodes[id].kind else {
         return Vec::new();
     };
@@ -51,7 +51,7 @@ pub enum Through {
 }
 
 /// The table columns that a column of a node comes from. Empty if any of its origins is unknown.
-pub fn sources(plan: &Plan, id: NodeId, slot: &Slot, through: Through) -> Vec<InputColumn> {
+pub fn sources(plan: &QueryPlan, id: NodeId, slot: &Slot, through: Through) -> Vec<InputColumn> {
     let mut found: Vec<InputColumn> = Vec::new();
     for (id, slot) in ancestors(plan, id, slot, through).unwrap_or_default() {
         let node = &plan.nodes[id];
@@ -68,7 +68,7 @@ pub fn sources(plan: &Plan, id: NodeId, slot: &Slot, through: Through) -> Vec<In
 
 /// Every column on the way from this one to the tables, itself included.
 pub fn ancestors(
-    plan: &Plan,
+    plan: &QueryPlan,
     id: NodeId,
     slot: &Slot,
     through: Through,
@@ -88,7 +88,7 @@ pub fn ancestors(
             OperatorKind::Select(select) => {
                 let mut columns = Vec::new();
                 origins(&select.term(&slot), through, plan, &mut columns)?;
-                let parent = |column: Column| (select.sources[column.source].node, column.slot);
+                let parent = |column: ColumnRef| (select.sources[column.source].node, column.slot);
                 columns.into_iter().map(parent).collect()
             }
             OperatorKind::Generated | OperatorKind::Opaque(_) => return None,
@@ -98,7 +98,12 @@ pub fn ancestors(
     Some(all)
 }
 
-fn origins(term: &Term, through: Through, plan: &Plan, found: &mut Vec<Column>) -> Option<()> {
+fn origins(
+    term: &Term,
+    through: Through,
+    plan: &QueryPlan,
+    found: &mut Vec<ColumnRef>,
+) -> Option<()> {
     let inner = match (term, through) {
         (Term::Column(column), _) => {
             found.push(column.clone());
@@ -114,7 +119,7 @@ fn origins(term: &Term, through: Through, plan: &Plan, found: &mut Vec<Column>) 
 }
 
 /// A column of the root as one expression, down to the first table that it comes from.
-pub fn expression(plan: &Plan, slot: &Slot) -> Term {
+pub fn expression(plan: &QueryPlan, slot: &Slot) -> Term {
     let mut id = plan.root;
     let mut term = plan.nodes[id].shape.column(0, slot.clone());
     loop {

@@ -40,7 +40,7 @@ mod unstable;
 
 pub use self::api::*;
 pub use self::changes::{Change, ChangedColumns, ColumnChange, Followed, follow_changes};
-use self::choose::Candidate;
+use self::choose::TimeCandidate;
 pub use self::choose::is_load_time;
 use self::class::Class;
 pub use self::clock::{ClockPins, ClockUse, is_clock};
@@ -52,8 +52,8 @@ pub use self::key_cut::KeyCut;
 use self::lineage::Through;
 pub use self::output_names::{OutputName, output_names};
 pub use self::own_columns::{Formula, OwnColumns, own_columns};
-use self::plan::Plan;
-use self::push::{Context, Demand, Pusher};
+use self::plan::QueryPlan;
+use self::push::{Demand, PushContext, Pusher};
 pub use self::query_change::compare_queries;
 pub use self::time_cut::TimeCut;
 pub use self::time_cut::daily::{DailyCut, DailyFilter, DailyRange};
@@ -97,7 +97,11 @@ pub fn inputs_used_as_types(sql: &str, adapter: &str) -> Vec<TableName> {
     }
 }
 
-fn tables_where(sql: &str, adapter: &str, is_wanted: fn(&Plan, usize) -> bool) -> Vec<TableName> {
+fn tables_where(
+    sql: &str,
+    adapter: &str,
+    is_wanted: fn(&QueryPlan, usize) -> bool,
+) -> Vec<TableName> {
     let tables = on_big_stack(|| {
         let plan = build::build(&Question { sql, adapter, ..Question::default() }, None).ok()?;
         let wanted = (0..plan.nodes.len()).filter(|id| is_wanted(&plan, *id));
@@ -164,17 +168,17 @@ fn unparsed(question: &Question, why: String) -> Analysis {
     }
 }
 
-fn of_plan(question: &Question, plan: &Plan) -> Analysis {
+fn of_plan(question: &Question, plan: &QueryPlan) -> Analysis {
     let flow = Flow::new(plan);
     let (live, named) = (flow.of_result(), flow.of_text());
     let (dependencies, unsteady_columns) =
         dependencies::trace(plan, question, &flow, [&live, &named]);
     let unique = UniqueKeys::of(plan);
     let marks = unstable::marks(plan, &live, &unique);
-    let context = Context { plan, unstable: &marks, named: &named };
+    let context = PushContext { plan, unstable: &marks, named: &named };
     let key = KeyCut::find(context, question);
     let pusher = Pusher::new(context);
-    let mut best: Option<(Candidate, TimeVerdict)> = None;
+    let mut best: Option<(TimeCandidate, TimeVerdict)> = None;
     for column in choose::candidates(question, Some(plan)).into_iter().take(MAX_TIME_COLUMNS) {
         let verdict = cut_by_time(plan, &pusher, &column, key.as_ref().ok());
         let is_cut = verdict.cut.is_ok();
@@ -223,9 +227,9 @@ struct TimeVerdict {
 }
 
 fn cut_by_time(
-    plan: &Plan,
+    plan: &QueryPlan,
     pusher: &Pusher,
-    column: &Candidate,
+    column: &TimeCandidate,
     key: Option<&KeyCut>,
 ) -> TimeVerdict {
     let untraced = || {

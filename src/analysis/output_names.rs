@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::plan::{OperatorKind, Plan};
+use super::plan::{OperatorKind, QueryPlan};
 use super::{Question, TableName, TypedName, build, inputs, on_big_stack};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub fn output_names(
     on_big_stack(|| of_plan(&build::build(&question, None).ok()?))?
 }
 
-fn of_plan(plan: &Plan) -> Option<Vec<OutputName>> {
+fn of_plan(plan: &QueryPlan) -> Option<Vec<OutputName>> {
     let shape = &plan.nodes[plan.root].shape;
     if !shape.has_known_order() || shape.fields.is_empty() || !has_understood_columns(plan) {
         return None;
@@ -44,7 +44,7 @@ fn of_plan(plan: &Plan) -> Option<Vec<OutputName>> {
 }
 
 /// Syntax that is not understood, such as `lateral view`, may add columns to those of a `*`.
-fn has_understood_columns(plan: &Plan) -> bool {
+fn has_understood_columns(plan: &QueryPlan) -> bool {
     let mut is_understood: Vec<bool> = Vec::with_capacity(plan.nodes.len());
     for node in &plan.nodes {
         let inputs_are = node.inputs().into_iter().all(|input| is_understood[input]);

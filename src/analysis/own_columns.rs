@@ -8,8 +8,8 @@ use indexmap::IndexSet;
 use super::Question;
 use super::choose::output_slot;
 use super::flow::{Flow, Need};
-use super::plan::{JoinKind, NodeId, OperatorKind, Plan, Select, Tree};
-use super::term::{Cause, Column, Opaque, Slot, Term};
+use super::plan::{JoinKind, JoinTree, NodeId, OperatorKind, QueryPlan, Select};
+use super::term::{Cause, ColumnRef, Opaque, Slot, Term};
 
 /// Self-joins of self-joins can double the ways to a column at each step.
 const MAX_STEPS: usize = 100_000;
@@ -67,12 +67,12 @@ pub fn own_columns(
 }
 
 /// `term` with its largest parts that are stored in their place. A column's source is its index in `stored`.
-fn over_stored(plan: &Plan, term: &Term, stored: &[Option<&Term>]) -> Option<Term> {
+fn over_stored(plan: &QueryPlan, term: &Term, stored: &[Option<&Term>]) -> Option<Term> {
     let replace = |part: &Term| match stored.iter().position(|stored| *stored == Some(part)) {
         // A stored constant may be one of its own time, such as the day of the run that wrote it.
         _ if part.columns().is_empty() => Some(part.clone()),
         Some(source) => {
-            Some(Term::Column(Column { source, slot: Slot::At(0), class: part.class() }))
+            Some(Term::Column(ColumnRef { source, slot: Slot::At(0), class: part.class() }))
         }
         None if matches!(part, Term::Column(_)) => Some(Term::opaque(Cause::NotUnderstood, None)),
         None => None,
@@ -80,7 +80,7 @@ fn over_stored(plan: &Plan, term: &Term, stored: &[Option<&Term>]) -> Option<Ter
     Some(term.rewrite(plan.adapter, &replace)).filter(|term| term.first_opaque().is_none())
 }
 
-fn is_windowed(plan: &Plan, flow: &Flow, slot: Slot) -> bool {
+fn is_windowed(plan: &QueryPlan, flow: &Flow, slot: Slot) -> bool {
     flow.follow([Need::Column(plan.root, slot)]).needs.iter().any(|need| {
         let Need::Column(id, Slot::At(at)) = need else { return false };
         let OperatorKind::Select(select) = &plan.nodes[*id].kind else { return false };
@@ -101,7 +101,7 @@ enum Leaf {
 
 /// Writes columns out as terms over leaves, so that equal terms have equal values in each row.
 struct Inliner<'p> {
-    plan: &'p Plan<'p>,
+    plan: &'p QueryPlan<'p>,
     leaves: IndexSet<Leaf>,
     known: HashMap<(Path, NodeId, Slot), Term>,
 }
@@ -132,7 +132,7 @@ impl Inliner<'_> {
     fn term(&mut self, path: &[usize], select: &Select, term: &Term) -> Option<Term> {
         Some(match term {
             Term::Constant(_) => term.clone(),
-            Term::Column(Column { source, slot, .. }) => {
+            Term::Column(ColumnRef { source, slot, .. }) => {
                 let (path, id) = ([path, &[*source]].concat(), select.sources[*source].node);
                 // Where an outer join finds no row, even `coalesce(x, 0)` is NULL.
                 match select.from.as_ref().is_some_and(|from| may_be_missing(from, *source)) {
@@ -159,7 +159,7 @@ impl Inliner<'_> {
 
     fn leaf(&mut self, leaf: Leaf, like: &Term) -> Term {
         let source = self.leaves.insert_full(leaf).0;
-        Term::Column(Column { source, slot: Slot::At(0), class: like.class() })
+        Term::Column(ColumnRef { source, slot: Slot::At(0), class: like.class() })
     }
 
     /// Those of a call that folds rows, with its `filter` and `over` clauses. None if its end is not certain.
@@ -192,8 +192,8 @@ impl Inliner<'_> {
 }
 
 /// Whether an outer join may give a row without one of `source`.
-fn may_be_missing(tree: &Tree, source: usize) -> bool {
-    let Tree::Join(join) = tree else { return false };
+fn may_be_missing(tree: &JoinTree, source: usize) -> bool {
+    let JoinTree::Join(join) = tree else { return false };
     match (join.left.sources().contains(&source), join.kind) {
         (_, JoinKind::Full) | (true, JoinKind::Right) | (false, JoinKind::Left) => true,
         (true, _) => may_be_missing(&join.left, source),

@@ -8,15 +8,15 @@ use indexmap::IndexSet;
 
 use super::adapter::{Adapter, Name};
 use super::class::Class;
-use super::flow::{Item, Need, Uses};
+use super::flow::{ColumnFlow, Need, Uses};
 use super::parse::Text;
-use super::term::{Cause, Column, Slot, Term};
+use super::term::{Cause, ColumnRef, Slot, Term};
 use super::{Obstacle, Rule, TableName};
 
 /// A node comes after all that it reads.
 pub type NodeId = usize;
 
-pub struct Plan<'a> {
+pub struct QueryPlan<'a> {
     pub text: Text<'a>,
     pub adapter: Adapter,
     /// No warehouse was asked, so the answer is only shown and never run.
@@ -28,7 +28,7 @@ pub struct Plan<'a> {
     /// DuckDB rounds a timestamp in nanoseconds whenever it casts it.
     pub has_nanoseconds: bool,
     pub loosened: Option<Rule>,
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<PlanNode>,
     pub root: NodeId,
     /// What rules out every cut.
     pub obstacle: Option<Obstacle>,
@@ -46,7 +46,7 @@ pub struct Plan<'a> {
     pub required: Vec<Need>,
 }
 
-impl Plan<'_> {
+impl QueryPlan<'_> {
     /// Whether values of this class that compare equal are the same to every function.
     pub fn is_exact(&self, class: Class) -> bool {
         match class {
@@ -96,9 +96,9 @@ impl Plan<'_> {
     }
 }
 
-pub struct Node {
+pub struct PlanNode {
     pub kind: OperatorKind,
-    pub shape: Rc<Shape>,
+    pub shape: Rc<OutputShape>,
     /// Subqueries in expressions and the like, which are always read whole.
     pub side_reads: Vec<NodeId>,
     /// What decides its rows, besides the rows of its inputs.
@@ -139,7 +139,7 @@ pub enum OperatorKind {
     Opaque(Obstacle),
 }
 
-impl Node {
+impl PlanNode {
     /// The nodes that a cut can move into.
     pub fn inputs(&self) -> Vec<NodeId> {
         match &self.kind {
@@ -175,7 +175,7 @@ impl Node {
 
 /// A relation's columns.
 #[derive(Debug, Clone, Default)]
-pub struct Shape {
+pub struct OutputShape {
     pub fields: Vec<Field>,
     /// `None` for a name that several columns have.
     index: HashMap<Rc<str>, Option<usize>>,
@@ -198,7 +198,7 @@ pub enum Lookup {
     Missing,
 }
 
-impl Shape {
+impl OutputShape {
     pub fn new(fields: Vec<Field>, is_open: bool, is_shuffled: bool) -> Self {
         let mut index = HashMap::with_capacity(fields.len());
         for (at, field) in fields.iter().enumerate() {
@@ -206,11 +206,11 @@ impl Shape {
                 index.entry(name.key.clone()).and_modify(|found| *found = None).or_insert(Some(at));
             }
         }
-        Shape { fields, index, is_open, is_shuffled }
+        OutputShape { fields, index, is_open, is_shuffled }
     }
 
     pub fn unknown() -> Self {
-        Shape::new(Vec::new(), true, false)
+        OutputShape::new(Vec::new(), true, false)
     }
 
     pub fn has_known_order(&self) -> bool {
@@ -245,7 +245,7 @@ impl Shape {
             Slot::At(at) => self.fields.get(*at).map_or(Class::Unknown, |field| field.class),
             Slot::Named(_) => Class::Unknown,
         };
-        Term::Column(Column { source, slot, class })
+        Term::Column(ColumnRef { source, slot, class })
     }
 }
 
@@ -254,7 +254,7 @@ pub struct Select {
     /// The token `select`.
     pub token: usize,
     pub sources: Vec<Source>,
-    pub from: Option<Tree>,
+    pub from: Option<JoinTree>,
     /// The equalities that `where` requires.
     pub equalities: Vec<Equality>,
     pub grouping: Option<Grouping>,
@@ -263,7 +263,7 @@ pub struct Select {
     /// One for each field of the node's shape.
     pub terms: Vec<Term>,
     /// One for each term.
-    pub items: Vec<Item>,
+    pub items: Vec<ColumnFlow>,
     /// The columns by which rows are grouped, or told to be the same.
     pub compared: Vec<Need>,
     /// The items that show all keys of its `group by`, and of its `distinct on`.
@@ -324,7 +324,7 @@ pub struct Source {
     /// Its alias, or else the last part of its name.
     pub name: Option<Name>,
     /// The node's shape, with the names that an alias gives its columns.
-    pub shape: Rc<Shape>,
+    pub shape: Rc<OutputShape>,
     pub site: Option<Site>,
     /// It is worked out for each row of the sources before it.
     pub is_lateral: bool,
@@ -351,25 +351,25 @@ pub struct Site {
     pub columns: String,
 }
 
-pub enum Tree {
+pub enum JoinTree {
     Source(usize),
     Join(Box<Join>),
 }
 
-impl Tree {
+impl JoinTree {
     /// The sources under it, which are numbered in a row.
     pub fn sources(&self) -> Range<usize> {
         match self {
-            Tree::Source(index) => *index..index + 1,
-            Tree::Join(join) => join.sources.clone(),
+            JoinTree::Source(index) => *index..index + 1,
+            JoinTree::Join(join) => join.sources.clone(),
         }
     }
 }
 
 pub struct Join {
     pub kind: JoinKind,
-    pub left: Tree,
-    pub right: Tree,
+    pub left: JoinTree,
+    pub right: JoinTree,
     pub sources: Range<usize>,
     pub equalities: Vec<Equality>,
     /// Pairs of terms of which it requires the first to be no greater than the second.
@@ -433,7 +433,7 @@ pub struct Star {
 pub struct WindowFilter {
     /// A token that changes with the window.
     pub token: usize,
-    pub columns: Vec<Column>,
+    pub columns: Vec<ColumnRef>,
     pub lower: Option<Term>,
     pub upper: Option<Term>,
 }

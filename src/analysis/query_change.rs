@@ -9,7 +9,7 @@ use std::ops::ControlFlow;
 use sqlparser::ast::{self, SelectItem, VisitMut, VisitorMut};
 
 use super::flow::{Flow, Need};
-use super::plan::{NodeId, OperatorKind, Plan, Select};
+use super::plan::{NodeId, OperatorKind, QueryPlan, Select};
 use super::term::Slot;
 use super::{Change, ChangedColumns, ColumnChange, Question};
 
@@ -54,7 +54,8 @@ impl Version {
             return None;
         }
         let (mut query, _) = super::parse::parse(sql, plan.adapter).ok()?;
-        let mut reader = Reader { plan: &plan, adapter, lists: Vec::new(), items: HashMap::new() };
+        let mut reader =
+            SelectListRemover { plan: &plan, adapter, lists: Vec::new(), items: HashMap::new() };
         let _ = query.visit(&mut reader);
 
         let (flow, root) = (Flow::new(&plan), plan.root);
@@ -110,14 +111,14 @@ impl SelectList {
 }
 
 /// Takes the items out of each select list.
-struct Reader<'p> {
-    plan: &'p Plan<'p>,
+struct SelectListRemover<'p> {
+    plan: &'p QueryPlan<'p>,
     adapter: &'p str,
     lists: Vec<SelectList>,
     items: HashMap<Need, (usize, String)>,
 }
 
-impl VisitorMut for Reader<'_> {
+impl VisitorMut for SelectListRemover<'_> {
     type Break = ();
 
     fn pre_visit_select(&mut self, syntax: &mut ast::Select) -> ControlFlow<()> {
@@ -134,7 +135,7 @@ fn is_expression(item: &SelectItem) -> bool {
     matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
 }
 
-impl<'p> Reader<'p> {
+impl<'p> SelectListRemover<'p> {
     /// The one node that was made of a select, if all of its columns can be followed.
     fn node_of(&self, syntax: &ast::Select) -> Option<(NodeId, &'p Select)> {
         let token = self.plan.text.index(syntax.select_token.0.span)?;

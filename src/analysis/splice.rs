@@ -1,12 +1,12 @@
 //! Wraps inputs in filters by adding text to a query, which leaves all else as it was written.
 
 use super::adapter::Adapter;
-use super::plan::{Lookup, OperatorKind, Plan, Site, Source};
+use super::plan::{Lookup, OperatorKind, QueryPlan, Site, Source};
 use super::term::Term;
 
 impl Source {
     /// A stored table as it is outside the query, without the names that an alias gives it.
-    pub fn unaliased(&self, plan: &Plan) -> Option<Source> {
+    pub fn unaliased(&self, plan: &QueryPlan) -> Option<Source> {
         let node = &plan.nodes[self.node];
         let OperatorKind::Table(Some(table)) = &node.kind else { return None };
         let name = table.parts.last().map(|name| plan.adapter.catalog_name(name));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::class::Class;
 use super::lineage::branch_slots;
-use super::plan::{NodeId, OperatorKind, Plan, Select};
+use super::plan::{NodeId, OperatorKind, QueryPlan, Select};
 use super::term::{Cause, Slot, Term};
 use super::time_functions::operation;
 
@@ -20,12 +20,12 @@ enum Value {
 }
 
 pub struct Stamps<'p> {
-    plan: &'p Plan<'p>,
+    plan: &'p QueryPlan<'p>,
     known: RefCell<HashMap<(NodeId, Slot), Value>>,
 }
 
 impl<'p> Stamps<'p> {
-    pub fn new(plan: &'p Plan<'p>) -> Self {
+    pub fn new(plan: &'p QueryPlan<'p>) -> Self {
         Stamps { plan, known: RefCell::default() }
     }
 

@@ -11,7 +11,7 @@ const MAX_SIZE: usize = 150;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Term {
-    Column(Column),
+    Column(ColumnRef),
     Constant(Rc<Constant>),
     Call(Rc<Call>),
     /// What cannot be copied into a filter.
@@ -19,7 +19,7 @@ pub enum Term {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Column {
+pub struct ColumnRef {
     /// An index into the select's sources. It is 0 in a term over one node's output.
     pub source: usize,
     pub slot: Slot,
@@ -185,7 +185,7 @@ impl Term {
         self.find(&is_vague).is_none()
     }
 
-    pub fn columns(&self) -> Vec<&Column> {
+    pub fn columns(&self) -> Vec<&ColumnRef> {
         match self {
             Term::Column(column) => vec![column],
             _ => self.args().iter().flat_map(Term::columns).collect(),
@@ -208,7 +208,7 @@ impl Term {
         }
     }
 
-    pub fn substitute(&self, adapter: Adapter, value: impl Fn(&Column) -> Term) -> Term {
+    pub fn substitute(&self, adapter: Adapter, value: impl Fn(&ColumnRef) -> Term) -> Term {
         self.rewrite(adapter, &|part| match part {
             Term::Column(column) => Some(value(column)),
             _ => None,
@@ -259,7 +259,7 @@ impl Term {
     }
 
     /// The term as SQL that needs no parentheses around it.
-    pub fn sql(&self, name: &impl Fn(&Column) -> Option<String>) -> Option<String> {
+    pub fn sql(&self, name: &impl Fn(&ColumnRef) -> Option<String>) -> Option<String> {
         let call = match self {
             Term::Column(column) => return name(column),
             Term::Constant(constant) => return Some(constant.sql.clone()),

@@ -5,10 +5,10 @@ pub mod daily;
 use jiff::civil::DateTime;
 
 use super::adapter::Adapter;
-use super::bounds::{Bounds, Calendar, Step, USUAL_YEARS};
+use super::bounds::{Bounds, Calendar, TimeStep, USUAL_YEARS};
 use super::chain::{chain, conversion};
 use super::parse::shorten;
-use super::plan::{OperatorKind, Plan, Site, Source};
+use super::plan::{OperatorKind, QueryPlan, Site, Source};
 use super::push::{Demand, Margin, Placement};
 use super::splice::{listed, splice};
 use super::term::Term;
@@ -22,7 +22,7 @@ type Spell<'a> = &'a dyn Fn(DateTime, TimeType) -> String;
 #[derive(Debug, Clone)]
 pub struct TimeCut {
     sql: String,
-    inputs: Vec<Input>,
+    inputs: Vec<TimeInput>,
     /// The tables that are read somewhere with no filter of their own.
     whole: Vec<TableName>,
     /// Those of them that each chunk groups or ranks whole.
@@ -33,7 +33,7 @@ pub struct TimeCut {
 }
 
 #[derive(Debug, Clone)]
-struct Input {
+struct TimeInput {
     site: Site,
     label: String,
     /// `None` for files, generated rows and CTEs.
@@ -72,13 +72,13 @@ struct Test {
 }
 
 impl Bound {
-    pub fn steps(&self) -> &[Step] {
+    pub fn steps(&self) -> &[TimeStep] {
         self.test.margin.as_ref().map_or(&[], |margin| &margin.steps)
     }
 }
 
 impl Range {
-    pub fn new(demand: &Demand, source: &Source, plan: &Plan) -> Option<Range> {
+    pub fn new(demand: &Demand, source: &Source, plan: &QueryPlan) -> Option<Range> {
         let Demand::Time { term, margin } = demand else { return None };
         let expression =
             Test { sql: source.filter_sql(term, plan.adapter)?, margin: margin.clone() };
@@ -123,7 +123,7 @@ impl Range {
 
 impl Test {
     /// `None` if the output does not hold the kind of time that the SQL seemed to give.
-    fn conversion(&self, limit: &TimeLimit) -> Option<Vec<Step>> {
+    fn conversion(&self, limit: &TimeLimit) -> Option<Vec<TimeStep>> {
         self.margin
             .as_ref()
             .map_or(Some(Vec::new()), |margin| conversion(limit.kind, margin.output_kind))
@@ -136,7 +136,7 @@ impl Test {
             bounds = bounds.down(&self.conversion(limit)?).down(&margin.steps);
             kind = margin.kind;
             if kind == TimeType::Date {
-                bounds = bounds.down(&[Step::Untruncate(Calendar(Unit::Day))]);
+                bounds = bounds.down(&[TimeStep::Untruncate(Calendar(Unit::Day))]);
             }
         }
         let sql = &self.sql;
@@ -145,7 +145,7 @@ impl Test {
         let range =
             from.into_iter().chain(until).reduce(|from, until| format!("{from} and {until}"))?;
         let mut others = Vec::new();
-        if self.margin.as_ref().is_some_and(|margin| margin.steps.contains(&Step::Edges)) {
+        if self.margin.as_ref().is_some_and(|margin| margin.steps.contains(&TimeStep::Edges)) {
             let start = |year| spell(jiff::civil::date(year, 1, 1).into(), kind);
             others.push(format!("{sql} < {}", start(USUAL_YEARS.start)));
             others.push(format!("{sql} >= {}", start(USUAL_YEARS.end)));
@@ -160,7 +160,7 @@ impl Test {
 }
 
 impl TimeCut {
-    pub(super) fn new(plan: &Plan, placement: &Placement) -> Option<TimeCut> {
+    pub(super) fn new(plan: &QueryPlan, placement: &Placement) -> Option<TimeCut> {
         let table = |id: usize| plan.table(id).cloned();
         let inputs = placement.filters.iter().map(|filter| {
             let source = filter.source;
@@ -170,7 +170,7 @@ impl TimeCut {
             let ranges = |source: &Source| -> Option<Vec<Range>> {
                 filter.demands.iter().map(|demand| Range::new(demand, source, plan)).collect()
             };
-            Some(Input {
+            Some(TimeInput {
                 site: filter.site.clone(),
                 label: table
                     .as_ref()
@@ -249,7 +249,8 @@ impl TimeCut {
         if self.whole.iter().any(|name| name.may_equal(table)) {
             return None;
         }
-        let is_it = |input: &&Input| input.table.as_ref().is_some_and(|name| name.may_equal(table));
+        let is_it =
+            |input: &&TimeInput| input.table.as_ref().is_some_and(|name| name.may_equal(table));
         let mut ranges = Vec::new();
         for input in self.inputs.iter().filter(is_it) {
             ranges.extend(input.own_ranges.as_ref()?);
@@ -323,7 +324,7 @@ impl TimeCut {
     /// whether one wide batch gives just the rows of its single batches, each in its own time.
     pub fn batches_add_up(&self, filtered: &[(Relation, String)], batch: Unit) -> bool {
         let keeps_batches = |bound: &&Bound| {
-            let keeps = |step: &Step| matches!(step, Step::Untruncate(unit) | Step::Round(unit) if batch.is_made_of(unit.0));
+            let keeps = |step: &TimeStep| matches!(step, TimeStep::Untruncate(unit) | TimeStep::Round(unit) if batch.is_made_of(unit.0));
             bound.steps().iter().all(keeps) && !(bound.is_date && batch == Unit::Hour)
         };
         let is_cut_by_batch = |(table, column): &(Relation, String)| {
@@ -337,7 +338,7 @@ impl TimeCut {
     }
 }
 
-impl Input {
+impl TimeInput {
     fn is(&self, table: &Relation) -> bool {
         self.table.as_ref().is_some_and(|name| name.may_be(table))
     }

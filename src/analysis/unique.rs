@@ -3,7 +3,7 @@
 use super::Question;
 use super::choose::output_name;
 use super::class::Class;
-use super::plan::{Equality, Join, JoinKind, OperatorKind, Plan, Select, Tree};
+use super::plan::{Equality, Join, JoinKind, JoinTree, OperatorKind, QueryPlan, Select};
 use super::term::{Slot, Term};
 
 /// The most keys that are kept for one relation.
@@ -13,7 +13,7 @@ const MAX_KEYS: usize = 4;
 pub struct UniqueKeys(Vec<Vec<Vec<usize>>>);
 
 impl UniqueKeys {
-    pub fn of(plan: &Plan) -> Self {
+    pub fn of(plan: &QueryPlan) -> Self {
         let mut known = UniqueKeys(Vec::with_capacity(plan.nodes.len()));
         for (id, node) in plan.nodes.iter().enumerate() {
             let mut keys = match &node.kind {
@@ -35,7 +35,7 @@ impl UniqueKeys {
     /// The shortest key of the output that has none of the `unsteady` columns.
     pub fn of_output(
         &self,
-        plan: &Plan,
+        plan: &QueryPlan,
         question: &Question,
         unsteady: &[String],
     ) -> Option<Vec<String>> {
@@ -47,7 +47,7 @@ impl UniqueKeys {
     }
 
     /// Sets of terms that tell apart the rows which a select's window functions see.
-    pub fn before_windows(&self, plan: &Plan, select: &Select) -> Vec<Vec<Term>> {
+    pub fn before_windows(&self, plan: &QueryPlan, select: &Select) -> Vec<Vec<Term>> {
         match (&select.grouping, &select.from) {
             (Some(_), _) => {
                 let key = select.grouped_by.iter();
@@ -58,7 +58,7 @@ impl UniqueKeys {
         }
     }
 
-    fn of_select(&self, plan: &Plan, select: &Select) -> Vec<Vec<usize>> {
+    fn of_select(&self, plan: &QueryPlan, select: &Select) -> Vec<Vec<usize>> {
         if select.obstacle.is_some() || select.may_multiply {
             return Vec::new();
         }
@@ -89,22 +89,22 @@ impl UniqueKeys {
         keys
     }
 
-    fn of_tree(&self, plan: &Plan, select: &Select, tree: &Tree) -> Vec<Vec<Term>> {
+    fn of_tree(&self, plan: &QueryPlan, select: &Select, tree: &JoinTree) -> Vec<Vec<Term>> {
         match tree {
-            Tree::Source(index) => {
+            JoinTree::Source(index) => {
                 let source = &select.sources[*index];
                 let column = |at: &usize| source.shape.column(*index, Slot::At(*at));
                 let keys = self.0[source.node].iter().filter(|_| !source.is_lateral);
                 keys.map(|key| key.iter().map(column).collect()).collect()
             }
-            Tree::Join(join) => self.of_join(plan, select, join),
+            JoinTree::Join(join) => self.of_join(plan, select, join),
         }
     }
 
-    fn of_join(&self, plan: &Plan, select: &Select, join: &Join) -> Vec<Vec<Term>> {
+    fn of_join(&self, plan: &QueryPlan, select: &Select, join: &Join) -> Vec<Vec<Term>> {
         let sides = [&join.left, &join.right];
         let keys = sides.map(|side| self.of_tree(plan, select, side));
-        let is_equated = |term: &Term, to: &Tree| {
+        let is_equated = |term: &Term, to: &JoinTree| {
             let is_match = |(one, other): (&Term, &Term)| {
                 let is_trusted =
                     plan.is_forecast && one.class().merge(other.class()) == Class::Unknown;

@@ -2,7 +2,7 @@
 //! and users' functions. Such a value is harmless only where exactly one chunk computes it.
 
 use super::flow::{Flow, Mark, MarkKind, Need, Reached};
-use super::plan::{Distinct, NodeId, OperatorKind, Plan, Select};
+use super::plan::{Distinct, NodeId, OperatorKind, QueryPlan, Select};
 use super::term::{Slot, Term};
 use super::unique::UniqueKeys;
 use super::{Obstacle, Question, Rule, functions};
@@ -12,7 +12,7 @@ use crate::sql::scan;
 pub type Unstable = (NodeId, Mark);
 
 /// All that is unstable in the query's result. The clock is not, as it is pinned.
-pub fn marks(plan: &Plan, live: &Reached, unique: &UniqueKeys) -> Vec<Unstable> {
+pub fn marks(plan: &QueryPlan, live: &Reached, unique: &UniqueKeys) -> Vec<Unstable> {
     let is_unstable = |(id, mark): &Unstable| match mark.kind {
         _ if plan.loosened == Some(Rule::Unstable) => false,
         MarkKind::Clock => false,
@@ -27,7 +27,7 @@ pub fn marks(plan: &Plan, live: &Reached, unique: &UniqueKeys) -> Vec<Unstable> 
 }
 
 /// Whether the rows that are put in order may be equal in that order, and differ otherwise.
-fn may_tie(plan: &Plan, id: NodeId, mark: Mark, unique: &UniqueKeys) -> bool {
+fn may_tie(plan: &QueryPlan, id: NodeId, mark: Mark, unique: &UniqueKeys) -> bool {
     let sorted = match &plan.nodes[id].kind {
         OperatorKind::Limit { inner, .. } => *inner,
         _ => id,
@@ -52,7 +52,7 @@ fn may_tie(plan: &Plan, id: NodeId, mark: Mark, unique: &UniqueKeys) -> bool {
 
 /// Why chunks that each compute the whole query, and keep some of its times, may not add up.
 pub fn of_slices(
-    plan: &Plan,
+    plan: &QueryPlan,
     flow: &Flow,
     marks: &[Unstable],
     time: Option<&Slot>,
@@ -77,7 +77,7 @@ pub fn of_slices(
 }
 
 /// The nodes of which each row becomes at most one row of the output, with no part in any other.
-fn row_for_row(plan: &Plan) -> Vec<NodeId> {
+fn row_for_row(plan: &QueryPlan) -> Vec<NodeId> {
     let (mut found, mut next) = (Vec::new(), Some(plan.root));
     while let Some(id) = next.filter(|id| plan.nodes[*id].references <= 1) {
         let OperatorKind::Select(select) = &plan.nodes[id].kind else { break };
@@ -97,7 +97,7 @@ fn only_source(select: &Select) -> Option<NodeId> {
     }
 }
 
-pub fn describe(plan: &Plan, (id, mark): Unstable) -> Obstacle {
+pub fn describe(plan: &QueryPlan, (id, mark): Unstable) -> Obstacle {
     let call = || plan.text.quote_call(mark.token);
     let (kind, reason) = match (mark.kind, &plan.nodes[id].kind) {
         (MarkKind::Clock | MarkKind::Chance, _) => {

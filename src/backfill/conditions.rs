@@ -1,6 +1,6 @@
 //! Conditions that pick rows by their time or their key, in the engine's own spelling.
 
-use super::ledger::{BUCKETS, Buckets, Run, Side};
+use super::ledger::{BUCKETS, Buckets, OutsideRows, Run};
 use crate::sql::time::{TimeColumn, TimeRange};
 pub use crate::warehouse::within;
 use crate::warehouse::{Column, Dialect, Engine};
@@ -28,15 +28,15 @@ pub fn not(condition: &str) -> String {
     format!("not coalesce({condition}, false)")
 }
 
-pub fn beside(range: Span, side: Side) -> TimeRange {
+pub fn beside(range: Span, side: OutsideRows) -> TimeRange {
     match side {
-        Side::Earlier => TimeRange { from: None, until: Some(range.from), with_nulls: true },
-        Side::Later => TimeRange { from: Some(range.until), until: None, with_nulls: false },
+        OutsideRows::Earlier => TimeRange { from: None, until: Some(range.from), with_nulls: true },
+        OutsideRows::Later => TimeRange { from: Some(range.until), until: None, with_nulls: false },
     }
 }
 
 /// The rows on one side of the range of `run`, less those that have joined it.
-pub fn outside(dialect: &dyn Dialect, time: &TimeColumn, run: &Run, side: Side) -> String {
+pub fn outside(dialect: &dyn Dialect, time: &TimeColumn, run: &Run, side: OutsideRows) -> String {
     let Some(range) = run.range() else { return "false".into() };
     let joined: Vec<TimeRange> =
         run.extent().joined.into_iter().map(|span| run.times_of(span)).collect();

@@ -45,7 +45,7 @@ pub mod simulate;
 
 pub use self::commands::*;
 pub use self::env::{Env, FillProgress, FillStart, Pace, Progress, Safeguard};
-pub use self::ledger::{Method, Part, Phase, RunKind, Side};
+pub use self::ledger::{Method, OutsideRows, Part, Phase, RunKind};
 pub use self::model::{HookChoice, Proof, with_views_written_out};
 pub use self::plan::{
     LeftAlone, Options, Outside, Sizing, Step, is_about_rows_outside, reason_to_leave,

@@ -18,8 +18,8 @@ use super::ledger::{Event, Phase, Size};
 use super::live::DayCounts;
 use super::lock::{TableLock, with_locks};
 use super::model::PinnedClock;
-use super::moment::{Digester, Moments, PinnedMoment, Readers, Taking, stale};
-use super::plan::{Chunking, Plan, Remarks, Step, redo_events};
+use super::moment::{Digester, MomentContext, Moments, PinnedMoment, Readers, stale};
+use super::plan::{Chunking, Remarks, Step, TablePlan, redo_events};
 use super::publish::{self, discard};
 use super::report::{Summary, TableChange};
 use super::session::Session;
@@ -33,7 +33,7 @@ pub struct Running<'r, 'a> {
     /// The place in the graph of the table whose ledger commits the others.
     pub leader: usize,
     /// The plans that were shown, and what they said.
-    pub shown: BTreeMap<usize, Plan<'a>>,
+    pub shown: BTreeMap<usize, TablePlan<'a>>,
     pub told: Mutex<BTreeMap<usize, Remarks>>,
     pub tries: Tries,
     /// Asks whether shadows that have changed since the user looked at them may go live.
@@ -99,7 +99,7 @@ impl<'a> Running<'_, 'a> {
             shadows.test(session, locks)?;
             shadows.count(locks, &mut self.summaries)?;
             let runs = shadows
-                .places()
+                .indexes()
                 .map(|nth| Ok((nth, locks[nth].run()?)))
                 .collect::<RunResult<Vec<_>>>()?;
             self.ending = runs.iter().map(|(nth, run)| (*nth, run.number)).collect();
@@ -124,8 +124,8 @@ impl<'a> Running<'_, 'a> {
 fn prepare<'a>(
     session: &mut Session<'a>,
     lock: &mut TableLock,
-    plan: &Plan<'a>,
-    taking: Taking<'_, 'a>,
+    plan: &TablePlan<'a>,
+    taking: MomentContext<'_, 'a>,
 ) -> RunResult<Prepared> {
     let work = &plan.work;
     session.use_header(work.query.header.as_deref())?;
@@ -185,7 +185,7 @@ fn give_up(session: &mut Session, lock: &mut TableLock, refusal: Error) -> RunRe
 /// One query if the plan starts with one, and chunks if that is too big. Returns the moment's clock.
 fn fill(
     filler: &mut Filler,
-    taking: Taking,
+    taking: MomentContext,
     (chunking, threads): (Chunking, usize),
     compares: bool,
 ) -> RunResult<PinnedClock> {
@@ -205,7 +205,11 @@ fn fill(
     }
 }
 
-fn take_moment(filler: &mut Filler, taking: Taking, plan: &ChunkPlan) -> RunResult<PinnedMoment> {
+fn take_moment(
+    filler: &mut Filler,
+    taking: MomentContext,
+    plan: &ChunkPlan,
+) -> RunResult<PinnedMoment> {
     let (work, run) = (filler.work, filler.lock.run()?);
     let readers = match (work.can_be_split(), &work.joining) {
         (true, Some(_)) => Readers::ChunksAndQuestions,

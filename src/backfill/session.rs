@@ -29,7 +29,7 @@ pub(super) trait Fence: Send + Sync {
 }
 
 /// The answers to the queries of one planning, which writes nothing and asks much twice.
-pub(super) type Answers = Arc<Mutex<HashMap<String, Rows>>>;
+pub(super) type QueryCache = Arc<Mutex<HashMap<String, Rows>>>;
 
 pub(super) struct Session<'a> {
     pub env: &'a Env<'a>,
@@ -40,7 +40,7 @@ pub(super) struct Session<'a> {
     /// One for each table that this session may write.
     pub fences: Vec<Arc<dyn Fence>>,
     /// While it is set, a query is sent only once.
-    pub answers: Option<Answers>,
+    pub answers: Option<QueryCache>,
     pub has_run_hooks: bool,
     header: Option<String>,
     /// Its next statement must go to a new connection.

@@ -9,8 +9,8 @@ use crate::backfill::{HookChoice, Report, Summary, set_aside};
 use crate::error::{Error, Result};
 use crate::log::Log;
 use crate::project::Project;
-use crate::review::apply::{self, Tables, Work};
-use crate::review::plan::{Options, Plan, backfill_command};
+use crate::review::apply::{self, ApplyWork, Tables};
+use crate::review::plan::{Plan, PlanOptions, backfill_command};
 use crate::review::state::State;
 use crate::sql::shell_word;
 use crate::ui;
@@ -57,7 +57,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Applied {
     #[serde(flatten)]
-    work: Work,
+    work: ApplyWork,
     backfills: Vec<Backfilled>,
     /// The latest that was made.
     #[serde(skip)]
@@ -97,7 +97,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         return Ok(());
     }
     let tables = if args.backfill { Tables::AllBuilt } else { Tables::LeftToTheUser };
-    let work = Work::of(&project, &plan, &args.built, tables)?;
+    let work = ApplyWork::of(&project, &plan, &args.built, tables)?;
     context.ui.confirm(&ui::apply::proposal(&plan, &work, tables), args.yes)?;
     let work = carry_out(context, &project, &plan, work)?;
     let mut applied = Applied { work, backfills: Vec::new(), plan };
@@ -122,11 +122,16 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
 }
 
 fn new_plan(context: &Context, project: &Project, args: &Args, state: &Path) -> Result<Plan> {
-    let options = Options { offline: false, with_outdated: args.backfill };
+    let options = PlanOptions { offline: false, with_outdated: args.backfill };
     super::plan::make(context, project, &State::open(state)?, options)
 }
 
-fn carry_out(context: &Context, project: &Project, plan: &Plan, work: Work) -> Result<Work> {
+fn carry_out(
+    context: &Context,
+    project: &Project,
+    plan: &Plan,
+    work: ApplyWork,
+) -> Result<ApplyWork> {
     context.with_env(project, Access::Write, |env| {
         apply::run(project, env.warehouse, plan, work, &|table| set_aside(env, table))
     })
@@ -142,7 +147,7 @@ fn build_tables(
     let state = applied.plan.state_path(project);
     loop {
         applied.plan = new_plan(context, project, args, &state)?;
-        let work = Work::of(project, &applied.plan, &[], Tables::AllBuilt)?;
+        let work = ApplyWork::of(project, &applied.plan, &[], Tables::AllBuilt)?;
         let work = carry_out(context, project, &applied.plan, work)?;
         let has_built = !work.views.is_empty() || !work.others.is_empty();
         applied.work.add(work);

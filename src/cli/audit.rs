@@ -6,9 +6,9 @@ use serde_json::json;
 use super::diff::CompareFlags;
 use super::{Context, date};
 use crate::backfill::simulate::for_audit::{later_runs, simulate_changes};
-use crate::compare::{Settings, TOLERANCE};
+use crate::compare::{CompareSettings, TOLERANCE};
 use crate::error::Result;
-use crate::review::audit::{self, Options};
+use crate::review::audit::{self, AuditOptions};
 use crate::review::plan::Plan;
 use crate::ui;
 use crate::warehouse::Access;
@@ -63,8 +63,8 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
 
     context.catch_interrupts();
     let tolerance = args.tolerance.unwrap_or(TOLERANCE);
-    let compare = Settings { tolerance, ..args.compare.settings() };
-    let options = Options { sandbox, compare, keep, from, until, fail_on_diff };
+    let compare = CompareSettings { tolerance, ..args.compare.settings() };
+    let options = AuditOptions { sandbox, compare, keep, from, until, fail_on_diff };
     let mut simulations =
         context.with_env(&project, Access::Write, |env| simulate_changes(env, &plan, &options))?;
     super::simulate::mask(context, &mut simulations);

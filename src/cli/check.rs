@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::backfill::percent;
 use super::diff::CompareFlags;
 use super::{Context, Selectors, date, days, parsed};
-use crate::backfill::check::{self, CheckOptions, Finding, Repair};
+use crate::backfill::check::{self, CheckFinding, CheckOptions, Repair};
 use crate::backfill::{Backfill, Env, HookChoice, Options, ScanLimit, Selected};
 use crate::error::Result;
 use crate::log::Log;
@@ -141,7 +141,7 @@ fn repair<'a>(
     env: &'a Env<'a>,
     selected: &Selected<'a>,
     args: &Args,
-    findings: &mut [Finding],
+    findings: &mut [CheckFinding],
 ) -> Result<Option<Repaired>> {
     let options = Options {
         zone: args.timezone.clone(),
@@ -178,7 +178,7 @@ fn repair<'a>(
 fn report(
     context: &Context,
     args: &Args,
-    findings: &[Finding],
+    findings: &[CheckFinding],
     repaired: &Result<Option<Repaired>>,
 ) -> Result<()> {
     let ui = &context.ui;

@@ -26,7 +26,7 @@ pub fn run(context: &Context, Args { dir }: Args) -> Result<()> {
     let heading = |text: &str| ui.info(&format!("\n{BOLD}{text}{BOLD:#}"));
     heading(&format!("Writing a dbt project with a year of purchases to {}", dir.display()));
     let demo = Demo::write(&context.options.cwd.join(&dir), context.clock)?;
-    let mut options = project::Options {
+    let mut options = project::ProjectOptions {
         project_dir: Some(demo.root.clone()),
         profiles_dir: Some(demo.root.clone()),
         dbt: context

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use super::{Context, Selectors, required};
 use crate::backfill::diff;
-use crate::compare::{Settings, TableDiff};
+use crate::compare::{CompareSettings, TableDiff};
 use crate::error::{Error, Result};
 use crate::log::Log;
 use crate::ui;
@@ -41,9 +41,9 @@ pub(super) struct CompareFlags {
 }
 
 impl CompareFlags {
-    pub(super) fn settings(&self) -> Settings {
+    pub(super) fn settings(&self) -> CompareSettings {
         let (ignore_columns, no_samples) = (self.ignore_column.clone(), self.no_samples);
-        Settings { ignore_columns, no_samples, ..Settings::default() }
+        CompareSettings { ignore_columns, no_samples, ..CompareSettings::default() }
     }
 }
 

@@ -33,7 +33,7 @@ use jiff::civil::Date;
 use crate::backfill::{Env, Selected};
 use crate::error::{Error, ErrorKind, Result};
 use crate::project::dbt::PYTHON_VARIABLE;
-use crate::project::{self, Options, Project};
+use crate::project::{self, Project, ProjectOptions};
 use crate::ui::progress::Meter;
 use crate::ui::{LogFormat, Ui};
 use crate::warehouse::{Access, Interrupt, Warehouse};
@@ -184,7 +184,7 @@ fn required(select: clap::Arg) -> clap::Arg {
 /// What every command starts from.
 #[derive(Clone)]
 struct Context {
-    options: Options,
+    options: ProjectOptions,
     clock: Clock,
     global_flags: Vec<String>,
     ui: Arc<Ui>,
@@ -200,7 +200,7 @@ impl Context {
         let mut env: project::Env =
             std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
         env.extend(python.map(|python| (PYTHON_VARIABLE.to_owned(), text(python.into()))));
-        let options = Options {
+        let options = ProjectOptions {
             project_dir,
             profiles_dir,
             profile,

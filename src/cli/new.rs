@@ -4,7 +4,7 @@ use jiff::civil::Date;
 
 use super::{Context, date};
 use crate::error::{Error, Result};
-use crate::generate::scaffold::{Input, Scaffold, ScaffoldKind, Style};
+use crate::generate::scaffold::{Scaffold, ScaffoldInput, ScaffoldKind, Style};
 use crate::log::Log;
 use crate::sql::time::TimeType;
 use crate::ui;
@@ -62,7 +62,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         context.ui.warn("a date spine has one row a day, so --key is not used");
     }
     let keys = key.iter().map(|key| key.trim().to_owned()).collect();
-    let input = Input::unchecked(&input)?;
+    let input = ScaffoldInput::unchecked(&input)?;
     let begin = asked.unwrap_or(add_days(context.clock.today(&Zone::utc()), -DAYS_BACK));
     let mut scaffold =
         Scaffold { name, kind, style, input, time_column, time_type, keys, dir, begin };
@@ -72,7 +72,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     let mut known_begin = asked;
     match context.project() {
         Ok(project) => {
-            scaffold.input = Input::find(&project, &scaffold.input.name, context.clock)?;
+            scaffold.input = ScaffoldInput::find(&project, &scaffold.input.name, context.clock)?;
             scaffold.refine_time_type(&project)?;
             known_begin = if asked.is_some() { asked } else { scaffold.first_day(&project)? };
         }

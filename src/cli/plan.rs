@@ -5,7 +5,7 @@ use crate::backfill::published_builds;
 use crate::error::Result;
 use crate::log::Log;
 use crate::project::{Node, Project};
-use crate::review::plan::{self, Options, Plan};
+use crate::review::plan::{self, Plan, PlanOptions};
 use crate::review::state::State;
 use crate::ui;
 use crate::warehouse::Access;
@@ -33,8 +33,12 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     if let Err(error) = state.refuse_older_code(&project) {
         context.ui.warn(&format!("{error}, so this plan would undo later changes"));
     }
-    let plan =
-        make(context, &project, &state, Options { offline: args.offline, with_outdated: false })?;
+    let plan = make(
+        context,
+        &project,
+        &state,
+        PlanOptions { offline: args.offline, with_outdated: false },
+    )?;
     if let Some(path) = &args.out {
         path.parent().map(fs_err::create_dir_all).transpose()?;
         fs_err::write(path, context.ui.mask_result(&plan.to_json()))?;
@@ -50,7 +54,7 @@ pub(super) fn make(
     context: &Context,
     project: &Project,
     state: &State,
-    options: Options,
+    options: PlanOptions,
 ) -> Result<Plan> {
     context.with_env(project, Access::Read, |env| {
         let read_ledgers = |models: &[&Node]| published_builds(env, models);

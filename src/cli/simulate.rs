@@ -2,7 +2,9 @@ use serde_json::json;
 
 use super::diff::CompareFlags;
 use super::{Context, Selectors, parsed, required};
-use crate::backfill::simulate::{self, ArrivalFlag, DEFAULT_RUNS, Finding, SimulateOptions};
+use crate::backfill::simulate::{
+    self, ArrivalFlag, DEFAULT_RUNS, SimulateOptions, SimulationFinding,
+};
 use crate::error::Result;
 use crate::ui;
 use crate::warehouse::Access;
@@ -67,7 +69,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
 }
 
 /// A reason may quote the engine's errors.
-pub(super) fn mask(context: &Context, findings: &mut [Finding]) {
+pub(super) fn mask(context: &Context, findings: &mut [SimulationFinding]) {
     for reason in findings.iter_mut().filter_map(|finding| finding.reason.as_mut()) {
         *reason = context.ui.mask_message(reason);
     }

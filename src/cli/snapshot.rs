@@ -1,9 +1,9 @@
 use super::Context;
 use crate::error::{Error, Result};
 use crate::review::selector::Selection;
-use crate::review::snapshot::{self, Options};
+use crate::review::snapshot::{self, SnapshotOptions};
 use crate::sql::shell_word;
-use crate::ui::snapshot::{Choice, Report};
+use crate::ui::snapshot::{Choice, SnapshotPrinter};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  backstitch snapshot --check -s tag:daily+")]
@@ -37,9 +37,9 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     let project = context.project()?;
     let (root, target) = (project.file.root.clone(), shell_word(&project.target.name));
     let options =
-        Options { selection, clock: context.clock, record: args.record, check: args.check };
+        SnapshotOptions { selection, clock: context.clock, record: args.record, check: args.check };
 
-    let mut report = Report::new(&context.ui, args.markdown);
+    let mut report = SnapshotPrinter::new(&context.ui, args.markdown);
     let mut has_quit = false;
     let tally = snapshot::compare(project, options, |change| {
         let choice = match (args.check || has_quit, args.review) {

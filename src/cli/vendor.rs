@@ -1,6 +1,6 @@
 use super::Context;
 use crate::error::{Error, Result};
-use crate::generate::vendor::{Naming, Plan, Set, moves, post_hook, recorded_sets};
+use crate::generate::vendor::{Naming, Set, VendorPlan, moves, post_hook, recorded_sets};
 use crate::log::Log;
 use crate::ui;
 
@@ -35,7 +35,8 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
         return Err(Error::failed("--schemas-by-target is for the set `staging`")
             .hint("backstitch vendor staging --schemas-by-target"));
     }
-    let plan = Plan::with_naming(&project, &sets, schemas_by_target.then_some(Naming::ByTarget))?;
+    let plan =
+        VendorPlan::with_naming(&project, &sets, schemas_by_target.then_some(Naming::ByTarget))?;
     if let Some(naming) = plan.new_naming.filter(|_| !check) {
         let parsed = context.project().ok();
         let moves = moves::of_schemas(&context.options, &project, parsed.as_ref(), naming);
@@ -57,7 +58,7 @@ pub fn run(context: &Context, args: Args) -> Result<()> {
     outcome
 }
 
-fn refuse_drift(plan: &Plan) -> Result<()> {
+fn refuse_drift(plan: &VendorPlan) -> Result<()> {
     let drifted: Vec<_> = plan.pending().collect();
     if drifted.is_empty() {
         return Ok(());

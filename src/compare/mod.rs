@@ -22,7 +22,7 @@ pub use self::floats::{TOLERANCE, is_float};
 pub use self::result::*;
 use self::rows::Matcher;
 pub use self::rows::shortened;
-pub use self::rules::{Ignored, Rules, Settings, input_name};
+pub use self::rules::{CompareSettings, Ignored, Rules, input_name};
 use self::sides::Sides;
 pub use self::tracer::{EARLIER, Tracer};
 pub use self::unmatched::{comparable, unmatched_rows};

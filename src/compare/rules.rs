@@ -12,7 +12,7 @@ const UNSTEADY: &str = "made from the clock or from chance";
 
 /// What the command line says.
 #[derive(Debug, Clone)]
-pub struct Settings {
+pub struct CompareSettings {
     /// The relative difference up to which floats are equal.
     pub tolerance: f64,
     pub ignore_columns: Vec<String>,
@@ -20,13 +20,13 @@ pub struct Settings {
     pub no_samples: bool,
 }
 
-impl Default for Settings {
+impl Default for CompareSettings {
     fn default() -> Self {
-        Settings { tolerance: TOLERANCE, ignore_columns: Vec::new(), no_samples: false }
+        CompareSettings { tolerance: TOLERANCE, ignore_columns: Vec::new(), no_samples: false }
     }
 }
 
-impl Settings {
+impl CompareSettings {
     /// A slip in the name of a column to leave out is an error. `known` are those of all the tables.
     pub fn require_columns<'n>(&self, known: impl Iterator<Item = &'n str>) -> Result<()> {
         let known: Vec<&str> = known.collect();
@@ -66,7 +66,7 @@ pub struct Rules {
 
 impl Rules {
     /// With nothing known of a model.
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &CompareSettings) -> Self {
         let mut rules = Rules {
             keys: Vec::new(),
             ignored: Vec::new(),
@@ -79,7 +79,7 @@ impl Rules {
     }
 
     /// From the model's config and the analysis of its query.
-    pub fn of(node: &Node, analysis: &Analysis, settings: &Settings) -> Self {
+    pub fn of(node: &Node, analysis: &Analysis, settings: &CompareSettings) -> Self {
         let mut rules = Rules::new(settings);
         let listed = &node.setting("meta")["append_diff"]["ignore_columns"];
         let listed = listed.as_array().into_iter().flatten().chain([listed]);

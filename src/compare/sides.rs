@@ -20,10 +20,10 @@ pub struct Sides<'a> {
     pub shared: Vec<Shared>,
     /// Places in `shared`.
     pub key: Vec<usize>,
-    days: Option<[Days; 2]>,
+    days: Option<[DayColumn; 2]>,
 }
 
-struct Days {
+struct DayColumn {
     time: TimeColumn,
     /// A row's day.
     expression: String,
@@ -56,7 +56,7 @@ impl<'a> Sides<'a> {
         let [old, new] = &columns;
         let pairs = new.iter().filter_map(|is| Some([find(dialect, old, &is.name)?, is]));
         let shared: Vec<_> = pairs.map(|pair| Shared::new(dialect, pair)).collect();
-        let days = |columns| Days::of(warehouse, pair.time.as_ref()?, columns);
+        let days = |columns| DayColumn::of(warehouse, pair.time.as_ref()?, columns);
         Ok(Sides {
             pair,
             dialect,
@@ -100,7 +100,7 @@ impl<'a> Sides<'a> {
     }
 }
 
-impl Days {
+impl DayColumn {
     fn of(warehouse: &Warehouse, time: &TimeColumn, columns: &[Column]) -> Option<Self> {
         let column = warehouse::find(columns, &time.name)?;
         let kind = match TimeType::of(&column.data_type) {
@@ -108,7 +108,7 @@ impl Days {
             _ => time.kind,
         };
         let time = TimeColumn { name: column.name.clone(), kind, zone: time.zone.clone() };
-        Some(Days { expression: warehouse.day_sql(&time)?, time })
+        Some(DayColumn { expression: warehouse.day_sql(&time)?, time })
     }
 }
 
@@ -120,10 +120,10 @@ fn take(columns: &mut Vec<Column>, name: &str) -> Option<Column> {
 
 /// The first key that both sides have. One that is just the time may name a partition, and comes last.
 fn choose_key(pair: &Pair, shared: &[Shared]) -> Vec<usize> {
-    let place =
+    let position =
         |name: &String| shared.iter().position(|one| one.column.name.eq_ignore_ascii_case(name));
     let keys = pair.rules.keys.iter().filter(|key| !key.is_empty());
-    let keys = keys.filter_map(|key| key.iter().map(place).collect::<Option<Vec<_>>>());
-    let time = pair.time.as_ref().and_then(|time| place(&time.name));
+    let keys = keys.filter_map(|key| key.iter().map(position).collect::<Option<Vec<_>>>());
+    let time = pair.time.as_ref().and_then(|time| position(&time.name));
     keys.min_by_key(|key| key.iter().all(|at| Some(*at) == time)).unwrap_or_default()
 }

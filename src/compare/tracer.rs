@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use jiff::SignedDuration;
 
-use super::rules::{Rules, Settings};
+use super::rules::{CompareSettings, Rules};
 use crate::analysis::{
     self, Analysis, ClockUse, Origin, Question, TableName, TypedName, is_random,
 };
@@ -62,7 +62,7 @@ impl<'a> Tracer<'a> {
         &self,
         connection: &mut dyn Connection,
         node: &'a Node,
-        settings: &Settings,
+        settings: &CompareSettings,
     ) -> SqlResult<Rules> {
         let Some(traced) = self.trace(connection, node)? else {
             return Ok(Rules::of(node, &Analysis::of_nothing(), settings));

@@ -8,7 +8,7 @@ use jiff::civil::Date;
 use crate::error::{Error, Result};
 use crate::log::Log;
 use crate::project::dbt::Dbt;
-use crate::project::{Options, read_text};
+use crate::project::{ProjectOptions, read_text};
 use crate::window::{Clock, add_days};
 
 macro_rules! embedded {
@@ -69,7 +69,8 @@ impl Demo {
             super::write(&root.join(path), &text)?;
         }
         super::vendor::install(
-            &Options { project_dir: Some(root.clone()), ..Options::default() }.project_file()?,
+            &ProjectOptions { project_dir: Some(root.clone()), ..ProjectOptions::default() }
+                .project_file()?,
         )?;
         Ok(Demo { purchases_sql: read_text(&root.join("make_purchases.sql"))?, root, today })
     }
@@ -84,7 +85,7 @@ impl Demo {
     }
 
     /// Installs a dbt in the demo's folder and returns it, unless the user's own can run DuckDB.
-    pub fn provide_dbt(&self, options: &Options, log: &dyn Log) -> Result<Option<PathBuf>> {
+    pub fn provide_dbt(&self, options: &ProjectOptions, log: &dyn Log) -> Result<Option<PathBuf>> {
         let found = Dbt::find(options);
         let has_duckdb = |dbt: &Dbt| dbt.has_adapter(&options.env, "duckdb");
         if found.as_ref().is_ok_and(has_duckdb) || options.dbt.is_some() {

@@ -4,7 +4,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::error::Result;
-use crate::project::{Options, Yaml};
+use crate::project::{ProjectOptions, Yaml};
 
 const MODEL: &str = "\
 {{ config(materialized='incremental', event_time='happened_on') }}
@@ -15,13 +15,13 @@ select id, happened_on, amount from {{ source('doctor', 'events') }}
 
 pub struct ScratchProject {
     /// They load it, for as long as this value lives.
-    pub options: Options,
+    pub options: ProjectOptions,
     _dir: TempDir,
 }
 
 impl ScratchProject {
     /// `model` and `source` are the names of its two tables. It has none of the user's hooks or macros.
-    pub fn write(users: &Options, model: &str, source: &str) -> Result<Self> {
+    pub fn write(users: &ProjectOptions, model: &str, source: &str) -> Result<Self> {
         let (target, users_file) = (users.target()?, users.project_file()?);
         let dir = tempfile::Builder::new().prefix("backstitch-doctor").tempdir()?;
         let mut project = json!({ "name": "backstitch_doctor", "profile": "backstitch_doctor" });
@@ -37,7 +37,7 @@ impl ScratchProject {
         super::write(&dir.path().join("dbt_project.yml"), &project.to_string())?;
         super::write(&dir.path().join("models/sources.yml"), &sources.to_string())?;
         super::write(&dir.path().join(format!("models/{model}.sql")), MODEL)?;
-        let mut options = Options {
+        let mut options = ProjectOptions {
             project_dir: Some(dir.path().to_owned()),
             profiles_dir: Some(target.profiles_dir),
             profile: Some(target.profile),

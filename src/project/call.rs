@@ -11,13 +11,13 @@ use crate::error::{Error, Result};
 use crate::sync::lock;
 
 /// What a dbt command did.
-pub struct Outcome {
+pub struct DbtOutcome {
     pub succeeded: bool,
     /// What it printed, without colours or the times at the start of lines.
     pub output: String,
 }
 
-impl Outcome {
+impl DbtOutcome {
     /// An error with dbt's own words, unless it succeeded.
     pub fn or_fail(self, message: impl Into<String>) -> Result<Self> {
         if self.succeeded {
@@ -50,7 +50,7 @@ impl Project {
         arguments: &[S],
         vars: &Map,
         target_dir: &Path,
-    ) -> Result<Outcome> {
+    ) -> Result<DbtOutcome> {
         self.run_like_dbt(&self.dbt.program, arguments, vars, target_dir)
     }
 
@@ -61,7 +61,7 @@ impl Project {
         arguments: &[S],
         vars: &Map,
         target_dir: &Path,
-    ) -> Result<Outcome> {
+    ) -> Result<DbtOutcome> {
         self.run(Command::new(program), arguments, vars, target_dir)
     }
 
@@ -72,7 +72,7 @@ impl Project {
         arguments: &[&str],
         vars: &Map,
         dir: &Path,
-    ) -> Result<Outcome> {
+    ) -> Result<DbtOutcome> {
         let standby = lock(&self.manifest.standby).take();
         let all_arguments = self.dbt_arguments(arguments, vars, dir);
         match standby.and_then(|dbt| dbt.run(self, &all_arguments, dir, vars.is_empty())) {
@@ -143,7 +143,7 @@ impl Project {
         arguments: &[S],
         vars: &Map,
         target_dir: &Path,
-    ) -> Result<Outcome> {
+    ) -> Result<DbtOutcome> {
         command.args(self.dbt_arguments(arguments, vars, target_dir));
         // Relative paths in a profile start where the user is, as they would for dbt.
         command.current_dir(&self.cwd).stdin(Stdio::null());
@@ -152,7 +152,7 @@ impl Project {
         Ok(self.outcome(&[output.stdout, output.stderr].concat(), output.status.success()))
     }
 
-    pub(super) fn outcome(&self, printed: &[u8], succeeded: bool) -> Outcome {
+    pub(super) fn outcome(&self, printed: &[u8], succeeded: bool) -> DbtOutcome {
         let untimed = |line| match str::split_once(line, "  ") {
             Some((time, rest)) if time.parse::<jiff::civil::Time>().is_ok() => rest,
             _ => line,
@@ -165,7 +165,7 @@ impl Project {
             drop(fs_err::remove_dir_all(self.log_dir()));
         }
         self.log.debug(&output);
-        Outcome { succeeded, output }
+        DbtOutcome { succeeded, output }
     }
 }
 

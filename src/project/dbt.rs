@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Env, Options};
+use super::{Env, ProjectOptions};
 use crate::error::{Error, Result};
 
 /// Names the environment that has the dbt adapter. `--python` sets it too.
@@ -18,7 +18,7 @@ pub struct Dbt {
 }
 
 impl Dbt {
-    pub fn find(options: &Options) -> Result<Self> {
+    pub fn find(options: &ProjectOptions) -> Result<Self> {
         let asked = options.dbt.as_deref().unwrap_or(Path::new("dbt"));
         // `pip install backstitch[duckdb]` puts dbt beside us, whether or not that folder is on PATH.
         let beside_us =

@@ -24,7 +24,7 @@ const LARGEST_READ_SEED: u64 = 1 << 20;
 const CLOCK_WORDS: [&str; 2] = ["modules.datetime", "run_started_at"];
 
 #[derive(Default)]
-pub(super) struct Inputs {
+pub(super) struct ParseInputs {
     /// The models' SQL files.
     pub models: Hasher,
     /// All else but the environment.
@@ -63,9 +63,9 @@ impl EnvCalls {
     }
 }
 
-impl Inputs {
+impl ParseInputs {
     pub fn of(project: &Project) -> Result<Self> {
-        let mut inputs = Inputs::default();
+        let mut inputs = ParseInputs::default();
         let work_dir = project.work_dir();
         for package in [&project.file].into_iter().chain(&project.packages) {
             let top_files = TOP_FILES.iter().map(|name| package.root.join(name));

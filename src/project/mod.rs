@@ -18,7 +18,7 @@ pub mod yaml;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use self::call::Outcome;
+pub use self::call::DbtOutcome;
 pub use self::file::ProjectFile;
 pub use self::manifest::Manifest;
 pub use self::node::Node;
@@ -37,7 +37,7 @@ pub type Vars = yaml::Map;
 
 /// The flags that say which project is meant, and the surroundings that dbt would consult.
 #[derive(Clone, Default)]
-pub struct Options {
+pub struct ProjectOptions {
     pub project_dir: Option<PathBuf>,
     pub profiles_dir: Option<PathBuf>,
     pub profile: Option<String>,
@@ -48,7 +48,7 @@ pub struct Options {
     pub env: Env,
 }
 
-impl Options {
+impl ProjectOptions {
     fn cli_vars(&self) -> Result<Vars> {
         match Yaml::parse("--vars", self.vars.as_deref().unwrap_or("{}"))? {
             Yaml::Map(vars) => Ok(vars),
@@ -86,7 +86,7 @@ pub struct Project {
 
 impl Project {
     /// Reads the project, running `dbt parse` if the manifest is stale.
-    pub fn load(options: &Options, log: Arc<dyn Log>) -> Result<Self> {
+    pub fn load(options: &ProjectOptions, log: Arc<dyn Log>) -> Result<Self> {
         let guess = reading::guess_takes_new_files(options);
         let project = Project::read(&Reading::new(options, guess)?, log.clone())?;
         // Behind a wrapper, dbt's version is known only once it has parsed.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::inputs::Inputs;
+use super::inputs::ParseInputs;
 use super::manifest::{Manifest, vendor_hint};
 use super::{Project, standby};
 use crate::error::Result;
@@ -26,7 +26,7 @@ struct Stamp {
 
 /// Returns the manifest, and a checksum of all that it was made from.
 pub(super) fn manifest(project: &Project) -> Result<(Manifest, String)> {
-    let inputs = Inputs::of(project)?;
+    let inputs = ParseInputs::of(project)?;
     let dir = project.work_dir();
     fs_err::create_dir_all(&dir)?;
     // Two commands at once must not read each other's manifest.

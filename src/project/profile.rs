@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::file::ProjectFile;
 use super::settings::{Env, Settings};
 use super::yaml::Yaml;
-use super::{Options, dbt_setting, read_text};
+use super::{ProjectOptions, dbt_setting, read_text};
 use crate::error::{Error, Result};
 
 const NAME: &str = "profiles.yml";
@@ -23,8 +23,12 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn load(project: &ProjectFile, options: &Options, settings: &Settings) -> Result<Self> {
-        let Options { env, .. } = options;
+    pub fn load(
+        project: &ProjectFile,
+        options: &ProjectOptions,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let ProjectOptions { env, .. } = options;
         let profiles_dir = find_dir(project, options)?;
         let path = profiles_dir.join(NAME);
         let profiles = Yaml::parse(NAME, &read_text(&path)?)?;
@@ -170,8 +174,8 @@ pub(super) fn error_without_values(output: &str) -> Option<String> {
     })
 }
 
-fn find_dir(project: &ProjectFile, options: &Options) -> Result<PathBuf> {
-    let Options { cwd, env, .. } = options;
+fn find_dir(project: &ProjectFile, options: &ProjectOptions) -> Result<PathBuf> {
+    let ProjectOptions { cwd, env, .. } = options;
     let places =
         match options.profiles_dir.as_deref().or(dbt_setting(env, "PROFILES_DIR").map(Path::new)) {
             Some(dir) => vec![cwd.join(dir)],

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::dbt::Dbt;
 use super::settings::Settings;
-use super::{Options, ProjectFile, Target, Vars, Yaml, dotenv, read_text};
+use super::{ProjectFile, ProjectOptions, Target, Vars, Yaml, dotenv, read_text};
 use crate::error::Result;
 
 const VARS_FILE: &str = "vars.yml";
@@ -15,27 +15,27 @@ pub(super) fn takes_new_files(version: (u32, u32)) -> bool {
     version >= (1, 12)
 }
 
-pub(super) fn has_new_files(options: &Options) -> bool {
+pub(super) fn has_new_files(options: &ProjectOptions) -> bool {
     let root = ProjectFile::find(options.project_dir.as_deref(), &options.cwd, &options.env);
     dotenv::find(&options.cwd).is_some() || root.is_ok_and(|root| root.join(VARS_FILE).is_file())
 }
 
 /// Judged from what is installed. A dbt of unknown version is taken for a new one.
-pub(super) fn guess_takes_new_files(options: &Options) -> bool {
+pub(super) fn guess_takes_new_files(options: &ProjectOptions) -> bool {
     let version = || Dbt::find(options).ok()?.version();
     has_new_files(options) && version().is_none_or(takes_new_files)
 }
 
 pub(super) struct Reading {
     /// With `.env` in its environment.
-    pub options: Options,
+    pub options: ProjectOptions,
     root: PathBuf,
     cli_vars: Vars,
     file_vars: Vars,
 }
 
 impl Reading {
-    pub fn new(options: &Options, takes_new_files: bool) -> Result<Self> {
+    pub fn new(options: &ProjectOptions, takes_new_files: bool) -> Result<Self> {
         let mut options = options.clone();
         if let Some(path) = dotenv::find(&options.cwd).filter(|_| takes_new_files) {
             options.env = dotenv::load(&path, &options.env)?;

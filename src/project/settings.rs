@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 
 use super::dbt::Dbt;
 use super::yaml::{Map, Yaml};
-use super::{Options, Target};
+use super::{ProjectOptions, Target};
 use crate::error::{Error, Result};
 
 /// Environment variables, read once at the edge.
@@ -26,13 +26,13 @@ pub struct Settings {
     jinja: Environment<'static>,
     vars: Map,
     /// How to find dbt. Without them, nothing is handed to it.
-    options: Option<Options>,
+    options: Option<ProjectOptions>,
     target: Option<Target>,
 }
 
 /// Why a value could not be rendered here.
-struct Miss {
-    place: String,
+struct RenderFailure {
+    key_path: String,
     cause: minijinja::Error,
 }
 
@@ -56,7 +56,7 @@ impl Settings {
         Settings { jinja, vars: vars.clone(), options: None, target: None }
     }
 
-    pub(super) fn with_dbt(self, options: &Options) -> Self {
+    pub(super) fn with_dbt(self, options: &ProjectOptions) -> Self {
         Settings { options: Some(options.clone()), ..self }
     }
 
@@ -70,30 +70,30 @@ impl Settings {
     }
 
     /// Renders every string in `value`. `place` says where it stands, for errors.
-    pub fn render(&self, value: &Yaml, place: &str) -> Result<Yaml> {
-        self.render_anyhow(value, place, false)
+    pub fn render(&self, value: &Yaml, key_path: &str) -> Result<Yaml> {
+        self.render_anyhow(value, key_path, false)
     }
 
     /// As `render`, with errors that quote nothing of `value`.
-    pub(super) fn render_profile(&self, value: &Yaml, place: &str) -> Result<Yaml> {
-        self.render_anyhow(value, place, true)
+    pub(super) fn render_profile(&self, value: &Yaml, key_path: &str) -> Result<Yaml> {
+        self.render_anyhow(value, key_path, true)
     }
 
-    fn render_anyhow(&self, value: &Yaml, place: &str, is_profile: bool) -> Result<Yaml> {
-        let Miss { place, cause } = match self.natively(value, place) {
+    fn render_anyhow(&self, value: &Yaml, key_path: &str, is_profile: bool) -> Result<Yaml> {
+        let RenderFailure { key_path, cause } = match self.natively(value, key_path) {
             Ok(rendered) => return Ok(rendered),
             Err(miss) => *miss,
         };
         let words = cause.detail().map_or(cause.kind().to_string(), str::to_owned);
         if cause.kind() == ErrorKind::MissingArgument && words.ends_with(NOT_SET) {
-            let error = Error::failed(format!("{place}: {words}"));
+            let error = Error::failed(format!("{key_path}: {words}"));
             return Err(error.hint("set it, or give the call a default"));
         }
         let mut reply = self.by_dbt(value, is_profile).unwrap_or_default();
         if let Some(rendered) = reply.get_mut("value") {
             return Ok(Yaml::from_json(&rendered.take()));
         }
-        let error = Error::failed(format!("{place}: its Jinja cannot be rendered"));
+        let error = Error::failed(format!("{key_path}: its Jinja cannot be rendered"));
         Err(match is_profile {
             true => error.hint(
                 "fix the Jinja there; text that only looks like Jinja can come from `env_var`",
@@ -104,17 +104,17 @@ impl Settings {
         })
     }
 
-    fn natively(&self, value: &Yaml, place: &str) -> Result<Yaml, Box<Miss>> {
+    fn natively(&self, value: &Yaml, key_path: &str) -> Result<Yaml, Box<RenderFailure>> {
         Ok(match value {
             Yaml::Text(text) if ["{{", "{%", "{#"].iter().any(|mark| text.contains(mark)) => self
                 .render_text(text)
-                .map_err(|cause| Box::new(Miss { place: place.into(), cause }))?,
+                .map_err(|cause| Box::new(RenderFailure { key_path: key_path.into(), cause }))?,
             Yaml::List(items) => Yaml::List(
-                items.iter().map(|item| self.natively(item, place)).collect::<Result<_, _>>()?,
+                items.iter().map(|item| self.natively(item, key_path)).collect::<Result<_, _>>()?,
             ),
             Yaml::Map(map) => {
                 let entry = |(key, value): (&String, _)| {
-                    self.natively(value, &format!("{place}.{key}")).map(|it| (key.clone(), it))
+                    self.natively(value, &format!("{key_path}.{key}")).map(|it| (key.clone(), it))
                 };
                 Yaml::Map(map.iter().map(entry).collect::<Result<_, _>>()?)
             }

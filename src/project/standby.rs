@@ -9,7 +9,7 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use super::call::cannot_run;
-use super::{Outcome, Project, Vars};
+use super::{DbtOutcome, Project, Vars};
 use crate::error::Result;
 
 const PLUGIN: &str = include_str!("dbt_backstitch_parse.py");
@@ -25,7 +25,7 @@ pub(super) struct Standby {
 }
 
 pub(super) struct Parsed {
-    pub outcome: Outcome,
+    pub outcome: DbtOutcome,
     /// The environment variables that the parse read. None if this dbt did not load the plugin.
     pub env_names: Option<BTreeSet<String>>,
     pub standby: Option<Standby>,
@@ -65,7 +65,7 @@ impl Standby {
         arguments: &[OsString],
         plugin_dir: &Path,
         keeps_manifest: bool,
-    ) -> Option<Outcome> {
+    ) -> Option<DbtOutcome> {
         let arguments = arguments.iter().map(|it| it.to_str()).collect::<Option<Vec<_>>>()?;
         let call = serde_json::json!({
             "arguments": arguments,
@@ -81,7 +81,7 @@ impl Standby {
     }
 
     /// With what has been printed since the last one.
-    fn outcome(&mut self, project: &Project, succeeded: bool) -> Result<Outcome> {
+    fn outcome(&mut self, project: &Project, succeeded: bool) -> Result<DbtOutcome> {
         let mut printed = Vec::new();
         self.output.rewind()?;
         self.output.read_to_end(&mut printed)?;

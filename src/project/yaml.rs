@@ -34,14 +34,14 @@ impl Yaml {
     pub fn parse(name: &str, source: &str) -> Result<Yaml> {
         let source = source.trim_start_matches('\u{feff}');
         let read = |shape| {
-            Reader { source, shape }.deserialize(serde_yaml::Deserializer::from_str(source))
+            YamlReader { source, shape }.deserialize(serde_yaml::Deserializer::from_str(source))
         };
         read(None)
             .and_then(|shape| {
-                Reader { source, shape: Some(&shape) }
+                YamlReader { source, shape: Some(&shape) }
                     .deserialize(serde_yaml::Deserializer::from_str(source))
             })
-            .map(Tree::resolve)
+            .map(RawYaml::resolve)
             .map_err(|cause| {
                 Error::failed(format!("{name} is not valid YAML"))
                     .note(without_content(&cause))
@@ -198,18 +198,20 @@ fn moment(text: &str) -> Option<Yaml> {
 }
 
 /// A document with its repeated keys and merge keys still in place.
-enum Tree {
+enum RawYaml {
     Scalar(Yaml),
-    List(Vec<Tree>),
-    Pairs(Vec<(String, Tree)>),
+    List(Vec<RawYaml>),
+    Pairs(Vec<(String, RawYaml)>),
 }
 
-impl Tree {
+impl RawYaml {
     fn resolve(self) -> Yaml {
         let pairs = match self {
-            Tree::Scalar(value) => return value,
-            Tree::List(items) => return Yaml::List(items.into_iter().map(Tree::resolve).collect()),
-            Tree::Pairs(pairs) => pairs,
+            RawYaml::Scalar(value) => return value,
+            RawYaml::List(items) => {
+                return Yaml::List(items.into_iter().map(RawYaml::resolve).collect());
+            }
+            RawYaml::Pairs(pairs) => pairs,
         };
         let (mut merged, mut own) = (Map::new(), Map::new());
         for (key, value) in pairs {
@@ -227,29 +229,29 @@ impl Tree {
 }
 
 #[derive(Clone, Copy)]
-struct Reader<'a> {
+struct YamlReader<'a> {
     source: &'a str,
     /// What the first reading found here.
-    shape: Option<&'a Tree>,
+    shape: Option<&'a RawYaml>,
 }
 
-impl Reader<'_> {
+impl YamlReader<'_> {
     fn child(self, index: usize) -> Self {
         let shape = match self.shape {
-            Some(Tree::List(items)) => items.get(index),
-            Some(Tree::Pairs(pairs)) => pairs.get(index).map(|(_, value)| value),
+            Some(RawYaml::List(items)) => items.get(index),
+            Some(RawYaml::Pairs(pairs)) => pairs.get(index).map(|(_, value)| value),
             _ => None,
         };
-        Reader { shape, ..self }
+        YamlReader { shape, ..self }
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Reader<'_> {
-    type Value = Tree;
+impl<'de> DeserializeSeed<'de> for YamlReader<'_> {
+    type Value = RawYaml;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Tree, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<RawYaml, D::Error> {
         match self.shape {
-            Some(Tree::Scalar(Yaml::Text(_))) => deserializer.deserialize_str(self),
+            Some(RawYaml::Scalar(Yaml::Text(_))) => deserializer.deserialize_str(self),
             _ => deserializer.deserialize_any(self),
         }
     }
@@ -257,14 +259,14 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
 
 macro_rules! read_again_as_text {
     ($($visit:ident: $type:ty),*) => {$(
-        fn $visit<E: de::Error>(self, _: $type) -> Result<Tree, E> {
+        fn $visit<E: de::Error>(self, _: $type) -> Result<RawYaml, E> {
             self.visit_str("")
         }
     )*};
 }
 
-impl<'de> Visitor<'de> for Reader<'_> {
-    type Value = Tree;
+impl<'de> Visitor<'de> for YamlReader<'_> {
+    type Value = RawYaml;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a value without a tag")
@@ -272,44 +274,44 @@ impl<'de> Visitor<'de> for Reader<'_> {
 
     read_again_as_text!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64);
 
-    fn visit_unit<E: de::Error>(self) -> Result<Tree, E> {
-        Ok(Tree::Scalar(Yaml::Null))
+    fn visit_unit<E: de::Error>(self) -> Result<RawYaml, E> {
+        Ok(RawYaml::Scalar(Yaml::Null))
     }
 
-    fn visit_none<E: de::Error>(self) -> Result<Tree, E> {
+    fn visit_none<E: de::Error>(self) -> Result<RawYaml, E> {
         self.visit_unit()
     }
 
     /// Text that had to be copied: it has escapes or spans lines, so it is no number or date.
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Tree, E> {
-        Ok(Tree::Scalar(text.into()))
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<RawYaml, E> {
+        Ok(RawYaml::Scalar(text.into()))
     }
 
     /// Text that lies in the source, where the character before it tells whether it was quoted.
-    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<Tree, E> {
+    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<RawYaml, E> {
         let offset = text.as_ptr().addr().wrapping_sub(self.source.as_ptr().addr());
         let plain = self.source.get(..offset).is_some_and(|before| !before.ends_with(['"', '\'']));
-        Ok(Tree::Scalar(if plain && self.shape.is_some() {
+        Ok(RawYaml::Scalar(if plain && self.shape.is_some() {
             Yaml::plain(text)
         } else {
             text.into()
         }))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Tree, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<RawYaml, A::Error> {
         let mut items = Vec::new();
         while let Some(item) = access.next_element_seed(self.child(items.len()))? {
             items.push(item);
         }
-        Ok(Tree::List(items))
+        Ok(RawYaml::List(items))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Tree, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<RawYaml, A::Error> {
         let mut pairs = Vec::new();
         while let Some(key) = access.next_key()? {
             pairs.push((key, access.next_value_seed(self.child(pairs.len()))?));
         }
-        Ok(Tree::Pairs(pairs))
+        Ok(RawYaml::Pairs(pairs))
     }
 }
 

@@ -3,10 +3,10 @@
 use std::sync::Mutex;
 
 use super::context::Task;
-use super::fault::Cause;
+use super::fault::FaultCause;
 use super::introspect::{Introspect, Memory};
 use super::parse_time::ParseTime;
-use super::reach::Reach;
+use super::reach::ReachableCode;
 use super::{Mode, Renderer, Request, Unrendered, native, report};
 use crate::project::Node;
 
@@ -30,13 +30,13 @@ impl<'a> Renderer<'a> {
     }
 
     pub fn may_look_up_columns(&self, node: &Node) -> bool {
-        Reach::of(self.project, node).calls("get_columns_in_relation")
+        ReachableCode::of(self.project, node).calls("get_columns_in_relation")
     }
 
     /// The words of the error, if `node` does not render for want of a var.
     pub fn unset_var(&self, node: &Node, request: &Request) -> Option<String> {
         let fault = self.natively(node, &self.pinned(request)).err()?;
-        matches!(fault.cause, Cause::UnsetVar).then_some(fault.message)
+        matches!(fault.cause, FaultCause::UnsetVar).then_some(fault.message)
     }
 
     /// What `source` prints where the materialization of `node` runs. It may not write.
@@ -55,7 +55,7 @@ impl<'a> Renderer<'a> {
         }
         text.map_err(|fault| {
             let error = report::error(self.project, node, &fault);
-            match fault.may_be_ours() || matches!(fault.cause, Cause::Writes) {
+            match fault.may_be_ours() || matches!(fault.cause, FaultCause::Writes) {
                 true => Unrendered::NeedsDbt(error),
                 false => Unrendered::Failed(error),
             }

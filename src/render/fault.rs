@@ -9,7 +9,7 @@ use crate::error::Error;
 pub type Res<T = Value> = Result<T, Fault>;
 
 #[derive(Debug, Clone)]
-pub enum Cause {
+pub enum FaultCause {
     /// Not a failure: `return()` on its way up to the macro's caller.
     Return(Value),
     /// Python would raise too, as far as we know.
@@ -32,37 +32,40 @@ pub enum Cause {
 
 #[derive(Debug, Clone)]
 pub struct Fault {
-    pub cause: Cause,
+    pub cause: FaultCause,
     pub message: String,
     /// The unique id of a node or macro and a line of its code, innermost first.
     pub trace: Vec<(String, usize)>,
 }
 
 impl Fault {
-    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
+    pub fn new(cause: FaultCause, message: impl Into<String>) -> Self {
         Fault { cause, message: message.into(), trace: Vec::new() }
     }
 
     /// Whether dbt may render what we could not.
     pub fn may_be_ours(&self) -> bool {
-        matches!(self.cause, Cause::Unsupported | Cause::Invalid | Cause::Undefined(_))
+        matches!(
+            self.cause,
+            FaultCause::Unsupported | FaultCause::Invalid | FaultCause::Undefined(_)
+        )
     }
 }
 
 pub fn invalid(message: impl fmt::Display) -> Fault {
-    Fault::new(Cause::Invalid, message.to_string())
+    Fault::new(FaultCause::Invalid, message.to_string())
 }
 
 pub fn undefined(name: &str) -> Fault {
-    Fault::new(Cause::Undefined(name.into()), format!("`{name}` is undefined"))
+    Fault::new(FaultCause::Undefined(name.into()), format!("`{name}` is undefined"))
 }
 
 pub fn unsupported(what: impl fmt::Display) -> Fault {
-    Fault::new(Cause::Unsupported, format!("{what} is not supported natively"))
+    Fault::new(FaultCause::Unsupported, format!("{what} is not supported natively"))
 }
 
 pub fn raised(message: impl fmt::Display) -> Fault {
-    Fault::new(Cause::Raised, message.to_string())
+    Fault::new(FaultCause::Raised, message.to_string())
 }
 
 impl fmt::Display for Fault {

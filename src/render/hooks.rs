@@ -1,8 +1,8 @@
 //! A model's pre- and post-hooks, and a project's `on-run-*` hooks, as the SQL that dbt would send.
 
 use super::context::{Seen, Task};
-use super::fallback::Job;
-use super::fault::{Cause, Fault, Res};
+use super::fallback::CompileJob;
+use super::fault::{Fault, FaultCause, Res};
 use super::jinja::has_jinja;
 use super::{Renderer, Request, native, report, writes};
 use crate::error::{Error, Result};
@@ -47,7 +47,7 @@ impl Renderer<'_> {
         }
         let Some(fallback) = self.fallback.as_ref().filter(|_| needs_dbt) else { return Ok(hooks) };
         self.refuse_writes_by_dbt(node, &request)?;
-        let job = Job { wants_hooks: true, ..Job::new(node, request) };
+        let job = CompileJob { wants_hooks: true, ..CompileJob::new(node, request) };
         let theirs = fallback.compile_one(job)?;
         // Without our plugin, `dbt compile` renders no hooks.
         let mut hooks = if theirs.saw_request { theirs.hooks } else { hooks };
@@ -94,7 +94,7 @@ impl Renderer<'_> {
         let printed =
             sql.map(|sql| sql.trim().to_owned()).map_err(|fault| match (&refusal, &fault.cause) {
                 (Some(refusal), _) => refusal.clone(),
-                (None, Cause::Writes) => writes::hook_refusal(&node.name, &fault.message),
+                (None, FaultCause::Writes) => writes::hook_refusal(&node.name, &fault.message),
                 (None, _) => report::error(self.project, node, &fault).note("it is in a hook"),
             });
         let scripts = printed.clone().map(|sql| [seen.writes, vec![sql]].concat());

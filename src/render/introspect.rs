@@ -106,7 +106,7 @@ impl Introspect for Live<'_> {
 
 /// For how long an answer holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Keep {
+pub enum CacheFor {
     Always,
     /// A shadow table is made between renders, and then keeps its columns.
     OnceFound,
@@ -125,13 +125,13 @@ impl<'a> Memory<'a> {
         Memory { source: Box::new(source), known: Mutex::default() }
     }
 
-    pub fn answer(&self, question: &Question, keep: Keep) -> Result<Option<Answer>> {
-        if let Some(answer) = lock(&self.known).get(question).filter(|_| keep != Keep::Never) {
+    pub fn answer(&self, question: &Question, keep: CacheFor) -> Result<Option<Answer>> {
+        if let Some(answer) = lock(&self.known).get(question).filter(|_| keep != CacheFor::Never) {
             return Ok(Some(answer.clone()));
         }
         let Some(answer) = self.source.answer(question)? else { return Ok(None) };
         let was_found = answer.as_ref().is_ok_and(|found| !found.rows.is_empty());
-        if keep == Keep::Always || (keep == Keep::OnceFound && was_found) {
+        if keep == CacheFor::Always || (keep == CacheFor::OnceFound && was_found) {
             lock(&self.known).insert(question.clone(), answer.clone());
         }
         Ok(Some(answer))

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::mpsc::{Sender, channel};
 
-use super::fault::{Cause, Fault, Res};
+use super::fault::{Fault, FaultCause, Res};
 
 const STEPS: usize = 2_000_000;
 const DEPTH: usize = 200;
@@ -20,17 +20,17 @@ thread_local! {
     static LEVEL: Cell<usize> = const { Cell::new(0) };
 }
 
-type Job = Box<dyn FnOnce() + Send>;
+type RenderJob = Box<dyn FnOnce() + Send>;
 
 /// Starts `render` with fresh counts, on a stack that the deepest render fits in. False if it cannot.
 pub fn start(render: impl FnOnce() + Send + 'static) -> bool {
     // Making such a thread takes longer than most renders, so each caller keeps one.
-    thread_local!(static HELPER: Sender<Job> = helper());
+    thread_local!(static HELPER: Sender<RenderJob> = helper());
     HELPER.with(|helper| helper.send(Box::new(render)).is_ok())
 }
 
-fn helper() -> Sender<Job> {
-    let (sender, jobs) = channel::<Job>();
+fn helper() -> Sender<RenderJob> {
+    let (sender, jobs) = channel::<RenderJob>();
     let thread = std::thread::Builder::new().name("render".into()).stack_size(STACK_BYTES);
     drop(thread.spawn(move || {
         for job in jobs {
@@ -42,7 +42,7 @@ fn helper() -> Sender<Job> {
 }
 
 fn passed(limit: String) -> Fault {
-    Fault::new(Cause::Limit, format!("rendering passed the limit of {limit}"))
+    Fault::new(FaultCause::Limit, format!("rendering passed the limit of {limit}"))
 }
 
 /// Counts one call, or one turn of a loop.

@@ -31,11 +31,11 @@ pub use self::context::TESTED_COLUMN;
 use self::context::{Setup, Task};
 pub use self::ephemeral::cte_name as ephemeral_name;
 use self::fallback::Fallback;
-use self::fault::{Cause, Res, unsupported};
+use self::fault::{FaultCause, Res, unsupported};
 pub use self::hooks::Hook;
 use self::introspect::{Introspect, Live, Memory, Recording};
 use self::parse_time::ParseTime;
-use self::reach::Reach;
+use self::reach::ReachableCode;
 pub use self::request::{FIRST_RUN_FLAG, Request};
 use crate::error::{Error, Result};
 use crate::project::{Node, Project};
@@ -177,19 +177,19 @@ impl<'a> Renderer<'a> {
         };
         let error = report::error(self.project, node, &fault);
         match (&fault.cause, &self.fallback) {
-            (Cause::Unsupported, Some(fallback)) => {
+            (FaultCause::Unsupported, Some(fallback)) => {
                 self.send_to_dbt(node, &report::reason(self.project, &fault));
                 self.by_dbt(fallback, node, request).map_err(Unrendered::Failed)
             }
             // Should dbt find no fault, the fault was ours. Otherwise ours has the line.
-            (Cause::Invalid | Cause::Undefined(_), Some(fallback)) => {
+            (FaultCause::Invalid | FaultCause::Undefined(_), Some(fallback)) => {
                 let rendered =
                     self.by_dbt(fallback, node, request).map_err(|_| Unrendered::Failed(error))?;
                 self.send_to_dbt(node, &report::reason(self.project, &fault));
                 Ok(rendered)
             }
-            (Cause::Unsupported, None) => Err(Unrendered::NeedsDbt(error)),
-            (Cause::Offline, _) => Err(Unrendered::NeedsWarehouse(error)),
+            (FaultCause::Unsupported, None) => Err(Unrendered::NeedsDbt(error)),
+            (FaultCause::Offline, _) => Err(Unrendered::NeedsWarehouse(error)),
             _ => Err(Unrendered::Failed(error)),
         }
     }
@@ -292,7 +292,7 @@ impl<'a> Renderer<'a> {
 
     fn refuse_writes_by_dbt(&self, node: &Node, request: &Request) -> Result<()> {
         // A native render that ends without a write shows that the words only look like one.
-        match Reach::of(self.project, node).write() {
+        match ReachableCode::of(self.project, node).write() {
             Some(words) if self.natively(node, request).is_err() => {
                 Err(writes::refusal(&node.name, &words)
                     .note("only dbt can render it, and would run that statement"))

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, mpsc};
 
-use super::context::{Run, Seen, Setup, Task};
-use super::fault::{Cause, Fault, Res, unsupported};
-use super::introspect::{Answer, Keep, Memory, Question, Recording};
+use super::context::{RenderRun, Seen, Setup, Task};
+use super::fault::{Fault, FaultCause, Res, unsupported};
+use super::introspect::{Answer, CacheFor, Memory, Question, Recording};
 use super::{Rendered, Request, limits};
 use crate::error::Error;
 use crate::project::Node;
@@ -16,7 +16,7 @@ use crate::sync::lock;
 const TESTED_MANIFEST: u32 = 12;
 
 enum Message {
-    Question(Question, Keep, mpsc::Sender<Res<Answer>>),
+    Question(Question, CacheFor, mpsc::Sender<Res<Answer>>),
     Done(Res<String>, Seen),
 }
 
@@ -73,11 +73,14 @@ pub fn attempt(
     run(setup, node, request, task, false, |question, keep| ask(memory, node, &question, keep))
 }
 
-fn ask(memory: &Memory, node: &Node, question: &Question, keep: Keep) -> Res<Answer> {
+fn ask(memory: &Memory, node: &Node, question: &Question, keep: CacheFor) -> Res<Answer> {
     let failed =
-        |error: Error| Fault::new(Cause::Warehouse(Box::new(error.clone())), error.message);
+        |error: Error| Fault::new(FaultCause::Warehouse(Box::new(error.clone())), error.message);
     memory.answer(question, keep).map_err(failed)?.ok_or_else(|| {
-        Fault::new(Cause::Offline, format!("{} looks at the warehouse while it renders", node.name))
+        Fault::new(
+            FaultCause::Offline,
+            format!("{} looks at the warehouse while it renders", node.name),
+        )
     })
 }
 
@@ -100,7 +103,7 @@ fn run(
     request: &Request,
     task: Task,
     as_parsed: bool,
-    mut answer: impl FnMut(Question, Keep) -> Res<Answer>,
+    mut answer: impl FnMut(Question, CacheFor) -> Res<Answer>,
 ) -> (Res<String>, Seen) {
     if let Err(fault) = require_support(setup, node) {
         return (Err(fault), Seen::default());
@@ -114,8 +117,15 @@ fn run(
         replies.recv().map_err(|_| stopped())?
     });
     let (setup, model_id, request) = (setup.clone(), node.unique_id.clone(), request.clone());
-    let run =
-        Arc::new(Run { setup, model_id, request, task, as_parsed, ask, seen: Mutex::default() });
+    let run = Arc::new(RenderRun {
+        setup,
+        model_id,
+        request,
+        task,
+        as_parsed,
+        ask,
+        seen: Mutex::default(),
+    });
     let started = limits::start(move || {
         let sql = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run.sql()));
         let seen = std::mem::take(&mut *lock(&run.seen));

@@ -1,9 +1,9 @@
 //! `--from-var` and `--until-var`: learning from the model how their values must be written.
 
 use super::Renderer;
-use super::bounds::{Bound, Subject, sample_window};
-use super::introspect::{Keep, Question};
-use super::reach::Reach;
+use super::bounds::{Bound, BoundsModel, sample_window};
+use super::introspect::{CacheFor, Question};
+use super::reach::ReachableCode;
 use super::style::{Channel, Chunk, Style};
 use crate::error::{Error, Result};
 use crate::project::{Node, Yaml};
@@ -54,7 +54,7 @@ impl OwnVars<'_> {
         }
     }
 
-    fn with_subject<T>(&self, others: &Style, body: impl FnOnce(&Subject) -> T) -> T {
+    fn with_subject<T>(&self, others: &Style, body: impl FnOnce(&BoundsModel) -> T) -> T {
         let window = sample_window(self.sample.today);
         let render = |values: [String; 2]| {
             let branch = |is_first| {
@@ -66,7 +66,7 @@ impl OwnVars<'_> {
             };
             [false, true].into_iter().filter(|it| !it || self.sample.is_first).map(branch).collect()
         };
-        body(&Subject {
+        body(&BoundsModel {
             model: &self.model.name,
             adapter: &self.renderer.project.target.adapter,
             vars: self.names,
@@ -84,7 +84,7 @@ impl OwnVars<'_> {
             let mark = text.get(10..14).filter(|time| time.ends_with(':'))?.chars().next();
             mark.filter(|mark| [' ', 'T'].contains(mark))
         };
-        let reach = Reach::of(project, self.model);
+        let reach = ReachableCode::of(project, self.model);
         self.names.into_iter().find_map(|name| {
             let set = project.var(&self.model.package_name, name).and_then(Yaml::text);
             set.into_iter().chain(reach.defaults_of(name)).find_map(|text| separator(&text))
@@ -102,6 +102,6 @@ impl OwnVars<'_> {
             return Some(Vec::new());
         }
         let question = Question::Query(format!("select * from {table} where 1 = 0"));
-        Some(self.renderer.memory.answer(&question, Keep::Always).ok()??.ok()?.columns)
+        Some(self.renderer.memory.answer(&question, CacheFor::Always).ok()??.ok()?.columns)
     }
 }

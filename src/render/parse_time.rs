@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::Request;
-use super::reach::{Reach, quoted_words, split_config};
+use super::reach::{ReachableCode, quoted_words, split_config};
 use crate::project::{Node, Project, Yaml, read_text};
 use crate::sync::lock;
 use crate::words::is_listed;
 
-type Names = BTreeSet<String>;
+type ParseTimeNames = BTreeSet<String>;
 
 /// Keys under which a var changes neither a name nor anything that a render reads.
 const HARMLESS: &str = "vars tests data_tests unit_tests description freshness loaded_at_query \
@@ -19,16 +19,16 @@ const HARMLESS: &str = "vars tests data_tests unit_tests description freshness l
 
 #[derive(Default)]
 pub struct ParseTime {
-    everywhere: OnceLock<Names>,
-    by_file: Mutex<HashMap<PathBuf, Names>>,
-    by_node: Mutex<HashMap<String, Arc<Names>>>,
+    everywhere: OnceLock<ParseTimeNames>,
+    by_file: Mutex<HashMap<PathBuf, ParseTimeNames>>,
+    by_node: Mutex<HashMap<String, Arc<ParseTimeNames>>>,
 }
 
 impl ParseTime {
     /// Those of the request's vars that may reach the parse of `node` or of its parents.
-    pub fn vars_in(&self, project: &Project, node: &Node, request: &Request) -> Names {
+    pub fn vars_in(&self, project: &Project, node: &Node, request: &Request) -> ParseTimeNames {
         if request.vars.is_empty() {
-            return Names::new();
+            return ParseTimeNames::new();
         }
         let (everywhere, own) =
             (self.everywhere.get_or_init(|| of_project(project)), self.of_node(project, node));
@@ -47,11 +47,12 @@ impl ParseTime {
         stale.map(|(name, _)| name.clone()).collect()
     }
 
-    fn of_node(&self, project: &Project, node: &Node) -> Arc<Names> {
+    fn of_node(&self, project: &Project, node: &Node) -> Arc<ParseTimeNames> {
         if let Some(names) = lock(&self.by_node).get(&node.unique_id) {
             return names.clone();
         }
-        let (mut names, mut waiting, mut seen) = (Names::new(), vec![node], BTreeSet::new());
+        let (mut names, mut waiting, mut seen) =
+            (ParseTimeNames::new(), vec![node], BTreeSet::new());
         while let Some(next) = waiting.pop() {
             names.extend(self.of_yaml_file(project, next));
             let is_rendered =
@@ -65,13 +66,15 @@ impl ParseTime {
                         .filter_map(|id| project.manifest.get(id)),
                 );
             } else if computes_its_name(&next.raw_code) {
-                names.extend(Reach::from_code(project, vec![next.raw_code.clone()]).quoted_words());
+                names.extend(
+                    ReachableCode::from_code(project, vec![next.raw_code.clone()]).quoted_words(),
+                );
             }
         }
         lock(&self.by_node).entry(node.unique_id.clone()).or_insert(Arc::new(names)).clone()
     }
 
-    fn of_yaml_file(&self, project: &Project, node: &Node) -> Names {
+    fn of_yaml_file(&self, project: &Project, node: &Node) -> ParseTimeNames {
         let patch = node.patch_path.as_deref().and_then(|path| path.split_once("://"));
         let own = (node.resource_type == "source")
             .then_some((node.package_name.as_str(), node.original_file_path.as_str()));
@@ -85,7 +88,7 @@ impl ParseTime {
                     .join(path),
             )
         });
-        let Some(path) = path else { return Names::new() };
+        let Some(path) = path else { return ParseTimeNames::new() };
         let read = |path: &PathBuf| {
             let text = read_text(path).ok().filter(|text| text.contains("var"));
             text.and_then(|text| Yaml::parse("", &text).ok())
@@ -96,16 +99,16 @@ impl ParseTime {
     }
 }
 
-fn of_project(project: &Project) -> Names {
+fn of_project(project: &Project) -> ParseTimeNames {
     let naming = "{{ generate_alias_name, generate_schema_name, generate_database_name }}";
-    let mut names = Reach::from_code(project, vec![naming.into()]).quoted_words();
+    let mut names = ReachableCode::from_code(project, vec![naming.into()]).quoted_words();
     names.extend(
         [&project.file].into_iter().chain(&project.packages).flat_map(|file| in_yaml(&file.yaml)),
     );
     names
 }
 
-fn in_yaml(yaml: &Yaml) -> Names {
+fn in_yaml(yaml: &Yaml) -> ParseTimeNames {
     match yaml {
         Yaml::Text(text) if text.contains("var") && text.contains('{') => {
             quoted_words(text).collect()
@@ -116,7 +119,7 @@ fn in_yaml(yaml: &Yaml) -> Names {
             .filter(|(key, _)| !is_listed(HARMLESS, key.trim_start_matches('+')))
             .flat_map(|(_, value)| in_yaml(value))
             .collect(),
-        _ => Names::new(),
+        _ => ParseTimeNames::new(),
     }
 }
 

@@ -8,7 +8,7 @@ use crate::project::{Manifest, Node, Project};
 use crate::words::is_listed;
 
 /// The model, its ephemeral parents and the macros that these name: no comments, no `config()`.
-pub struct Reach(Vec<String>);
+pub struct ReachableCode(Vec<String>);
 
 fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
@@ -103,8 +103,8 @@ pub fn macros_of<'m>(manifest: &'m Manifest, code: &str) -> Vec<&'m Macro> {
     found.into_iter().map(|at| &manifest.macros[at]).collect()
 }
 
-impl Reach {
-    pub fn of(project: &Project, node: &Node) -> Reach {
+impl ReachableCode {
+    pub fn of(project: &Project, node: &Node) -> ReachableCode {
         let (mut nodes, mut at) = (vec![node], 0);
         while let Some(node) = nodes.get(at).copied() {
             for parent in node.depends_on.nodes.iter().filter_map(|id| project.manifest.get(id)) {
@@ -116,16 +116,16 @@ impl Reach {
             }
             at += 1;
         }
-        Reach::from_code(
+        ReachableCode::from_code(
             project,
             nodes.into_iter().map(|node| split_config(&node.raw_code).0).collect(),
         )
     }
 
-    pub fn from_code(project: &Project, mut code: Vec<String>) -> Reach {
+    pub fn from_code(project: &Project, mut code: Vec<String>) -> ReachableCode {
         let macros = macros_of(&project.manifest, &code.join("\n"));
         code.extend(macros.iter().map(|found| split_config(&found.macro_sql).0));
-        Reach(code)
+        ReachableCode(code)
     }
 
     pub fn calls(&self, name: &str) -> bool {

@@ -1,13 +1,13 @@
 //! A fault as an error that points at the line in the user's own file.
 
-use super::fault::{Cause, Fault};
+use super::fault::{Fault, FaultCause};
 use crate::error::Error;
 use crate::project::manifest::vendor_hint_for;
 use crate::project::{Node, Project, read_text};
 
 const MEND_THE_LINE: &str = "fix that line, or what it is given";
 
-struct Place {
+struct SourceLine {
     path: String,
     line: usize,
     source: String,
@@ -15,7 +15,7 @@ struct Place {
 }
 
 /// Where line `line` of a node's or a macro's code stands. None for dbt's own macros.
-fn place(project: &Project, id: &str, line: usize) -> Option<Place> {
+fn source_line(project: &Project, id: &str, line: usize) -> Option<SourceLine> {
     let manifest = &project.manifest;
     let (package, path, code) = match manifest.macros.get(id) {
         Some(found) => (&found.package_name, &found.original_file_path, &found.macro_sql),
@@ -30,7 +30,7 @@ fn place(project: &Project, id: &str, line: usize) -> Option<Place> {
     let source = read_text(&path).ok()?;
     // dbt keeps a macro's block alone, and trims a model.
     let start = source.find(code.trim_start_matches('\u{feff}')).unwrap_or_default();
-    Some(Place {
+    Some(SourceLine {
         path: path.strip_prefix(&project.file.root).unwrap_or(&path).display().to_string(),
         line: line + source[..start].matches('\n').count(),
         source,
@@ -40,7 +40,7 @@ fn place(project: &Project, id: &str, line: usize) -> Option<Place> {
 
 /// The fault in one line.
 pub fn reason(project: &Project, fault: &Fault) -> String {
-    let place = fault.trace.iter().find_map(|(id, line)| place(project, id, *line));
+    let place = fault.trace.iter().find_map(|(id, line)| source_line(project, id, *line));
     place.map_or(fault.to_string(), |place| format!("{fault} ({}:{})", place.path, place.line))
 }
 
@@ -48,35 +48,35 @@ pub fn error(project: &Project, node: &Node, fault: &Fault) -> Error {
     let failed =
         |hint: &str| Error::failed(format!("cannot render {}: {fault}", node.name)).hint(hint);
     let mut error = match &fault.cause {
-        Cause::Warehouse(error)
+        FaultCause::Warehouse(error)
             if error.kind == crate::error::ErrorKind::Interrupted || error.hint.is_some() =>
         {
             return (**error).clone();
         }
-        Cause::Warehouse(error) => (**error)
+        FaultCause::Warehouse(error) => (**error)
             .clone()
             .during(format!("a query failed while rendering {}", node.name))
             .hint("fix the query, or build what it reads with `dbt run`"),
-        Cause::Writes => super::writes::refusal(&node.name, &fault.message),
-        Cause::Offline => {
+        FaultCause::Writes => super::writes::refusal(&node.name, &fault.message),
+        FaultCause::Offline => {
             Error::failed(&fault.message).hint("render it with a connection to the warehouse")
         }
-        Cause::Unsupported => failed("`--renderer auto` lets dbt render such a model"),
-        Cause::Limit => failed(
+        FaultCause::Unsupported => failed("`--renderer auto` lets dbt render such a model"),
+        FaultCause::Limit => failed(
             "look for a loop or a macro that never ends; `backstitch render --renderer dbt` has no limit",
         ),
-        Cause::UnsetVar => {
+        FaultCause::UnsetVar => {
             failed("set it with --vars or in dbt_project.yml, or give the call a default")
         }
-        Cause::Undefined(name) => failed(vendor_hint_for(name).unwrap_or(MEND_THE_LINE)),
-        Cause::Raised | Cause::Invalid | Cause::Return(_) => failed(MEND_THE_LINE),
+        FaultCause::Undefined(name) => failed(vendor_hint_for(name).unwrap_or(MEND_THE_LINE)),
+        FaultCause::Raised | FaultCause::Invalid | FaultCause::Return(_) => failed(MEND_THE_LINE),
     };
     let mut trace = fault.trace.clone();
     trace.dedup();
     // Of a deep recursion, the ends say enough.
     trace.drain(trace.len().min(6)..trace.len().saturating_sub(3).max(trace.len().min(6)));
-    let places: Vec<Place> =
-        trace.iter().filter_map(|(id, line)| place(project, id, *line)).collect();
+    let places: Vec<SourceLine> =
+        trace.iter().filter_map(|(id, line)| source_line(project, id, *line)).collect();
     let own = places.iter().position(|place| place.is_own).unwrap_or(0);
     for (at, place) in places.iter().enumerate() {
         error = match at.cmp(&own) {

@@ -1,7 +1,7 @@
 //! Comparing native SQL with dbt's own, before a table is built from it.
 
-use super::fallback::{Job, plain_request};
-use super::fault::{Cause, Fault};
+use super::fallback::{CompileJob, plain_request};
+use super::fault::{Fault, FaultCause};
 use super::{DIFFERS, Renderer, Request, report, verdict};
 use crate::error::Result;
 use crate::project::Node;
@@ -22,15 +22,17 @@ impl Renderer<'_> {
                 continue;
             }
             if let Some(to_compare) = self.to_compare(node, request)? {
-                jobs.push(Job::new(node, to_compare));
+                jobs.push(CompileJob::new(node, to_compare));
                 asked.push(request);
             }
         }
         let Some(first) = jobs.first() else { return Ok(()) };
         // A dbt that does not load our plugin takes the plain branch, which must not write either.
         let plain = plain_request(&jobs);
-        for Job { node, .. } in &jobs {
-            if let Err(fault @ Fault { cause: Cause::Writes, .. }) = self.natively(node, &plain) {
+        for CompileJob { node, .. } in &jobs {
+            if let Err(fault @ Fault { cause: FaultCause::Writes, .. }) =
+                self.natively(node, &plain)
+            {
                 return Err(report::error(self.project, node, &fault));
             }
         }
@@ -39,7 +41,9 @@ impl Renderer<'_> {
         self.project.log.info(&format!("Checking the SQL of {subject} against dbt's"));
 
         let compiled = fallback.compile(&jobs)?;
-        for ((Job { node, request, .. }, theirs), asked) in jobs.iter().zip(compiled).zip(asked) {
+        for ((CompileJob { node, request, .. }, theirs), asked) in
+            jobs.iter().zip(compiled).zip(asked)
+        {
             let ours = self.natively(node, if theirs.saw_request { request } else { &plain });
             let is_same = ours.is_ok_and(|ours| {
                 (ours.sql, ours.sql_header) == (theirs.rendered.sql, theirs.rendered.sql_header)
@@ -64,7 +68,7 @@ impl Renderer<'_> {
         }
         match self.natively(node, &request) {
             Ok(_) => Ok(Some(request)),
-            Err(fault @ Fault { cause: Cause::Unsupported, .. }) => {
+            Err(fault @ Fault { cause: FaultCause::Unsupported, .. }) => {
                 self.send_to_dbt(node, &report::reason(self.project, &fault));
                 Ok(None)
             }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::commit::Commit;
-use super::plan::{Change, Remembered};
+use super::plan::{ModelChange, Remembered};
 use super::stamp::env_names;
 use crate::error::{Error, Result};
 use crate::hash::{self, Hasher};
@@ -22,7 +22,7 @@ const NEXT_NOTES: &str = "backstitch.next.json";
 
 /// What a model's SQL depends on besides the manifest.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Inputs {
+pub struct RenderInputs {
     /// Each project's `vars:`, by its name, as YAML.
     pub project_vars: BTreeMap<String, String>,
     /// `--vars`, as YAML.
@@ -36,9 +36,9 @@ pub struct Notes {
     version: u32,
     /// The checksum of the manifest that these belong to. Plain dbt may have replaced it since.
     manifest: String,
-    pub inputs: Inputs,
+    pub inputs: RenderInputs,
     /// Changes that are in the manifest but not yet in the warehouse.
-    pub pending: Vec<Change>,
+    pub pending: Vec<ModelChange>,
     #[serde(flatten)]
     pub remembered: Remembered,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -154,13 +154,13 @@ impl State {
         &self,
         project: &Project,
         manifest: &[u8],
-        pending: Vec<Change>,
+        pending: Vec<ModelChange>,
         remembered: Remembered,
     ) -> Result<()> {
         let notes = Notes {
             version: VERSION,
             manifest: hash::of(manifest),
-            inputs: Inputs::of(project),
+            inputs: RenderInputs::of(project),
             pending,
             remembered,
             saved: Some(Timestamp::now()),
@@ -208,7 +208,7 @@ pub fn parse_versioned<T: serde::de::DeserializeOwned>(
     serde_json::from_str(text).map_err(broken)
 }
 
-impl Inputs {
+impl RenderInputs {
     pub fn of(project: &Project) -> Self {
         let files = [&project.file].into_iter().chain(&project.packages);
         let project_vars: BTreeMap<_, _> =
@@ -223,6 +223,6 @@ impl Inputs {
             .flat_map(env_names)
             .map(|name| (name.to_owned(), project.env.get(name).map(hash::of).unwrap_or_default()));
         let cli_vars = Yaml::Map(project.cli_vars.clone()).to_string();
-        Inputs { env: env.collect(), project_vars, cli_vars }
+        RenderInputs { env: env.collect(), project_vars, cli_vars }
     }
 }

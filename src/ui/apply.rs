@@ -1,10 +1,10 @@
 //! What `apply` is about to do, and what it did.
 
 use super::{BOLD, CYAN, count};
-use crate::review::apply::{Tables, Work};
+use crate::review::apply::{ApplyWork, Tables};
 use crate::review::plan::Plan;
 
-pub fn proposal(plan: &Plan, work: &Work, tables: Tables) -> String {
+pub fn proposal(plan: &Plan, work: &ApplyWork, tables: Tables) -> String {
     let verb = |name: &str| match tables {
         Tables::LeftToTheUser => format!("leave {name} pending"),
         Tables::AllBuilt => format!("backfill {name}"),
@@ -28,7 +28,7 @@ pub fn adoption(plan: &Plan) -> String {
     )
 }
 
-pub fn adopted(done: &Work) -> String {
+pub fn adopted(done: &ApplyWork) -> String {
     let text = format!(
         "Took {} as built, and saved the state.\n",
         count(done.adopted.len() as u64, "relation")
@@ -40,7 +40,7 @@ pub fn adopted(done: &Work) -> String {
     }
 }
 
-pub fn summary(plan: &Plan, done: &Work) -> String {
+pub fn summary(plan: &Plan, done: &ApplyWork) -> String {
     let mut text = format!(
         "Built {}, dropped {} and saved the state.\n",
         count(done.views.len() as u64, "view"),

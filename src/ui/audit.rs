@@ -5,24 +5,24 @@ use super::diff::{markdown_details, text_details};
 use super::markdown::{self, code, fenced, folded, head};
 use super::{BOLD, GREEN, RED, YELLOW, count, number};
 use crate::backfill::simulate;
-use crate::review::audit::{Audit, Finding, LaterRuns, LeftOut, Outcome, Profile, Stats};
+use crate::review::audit::{Audit, AuditFinding, AuditOutcome, LaterRuns, LeftOut, Profile, Stats};
 use crate::window::{Window, add_days, join};
 
 const MOST_WINDOWS_NAMED: usize = 2;
 
-fn word(model: &Finding) -> &'static str {
+fn word(model: &AuditFinding) -> &'static str {
     match model.outcome {
-        Outcome::Same if model.is_partial() => "no difference in the days compared",
-        Outcome::Same => "same",
-        Outcome::Different => "different",
-        Outcome::New => "new",
-        Outcome::NotCompared => "not compared",
-        Outcome::NotBuilt => "not built",
+        AuditOutcome::Same if model.is_partial() => "no difference in the days compared",
+        AuditOutcome::Same => "same",
+        AuditOutcome::Different => "different",
+        AuditOutcome::New => "new",
+        AuditOutcome::NotCompared => "not compared",
+        AuditOutcome::NotBuilt => "not built",
     }
 }
 
 fn headline(audit: &Audit) -> String {
-    use Outcome::*;
+    use AuditOutcome::*;
     let mut counts = indexmap::IndexMap::<&str, u64>::new();
     for outcome in [Different, Same, New, NotCompared, NotBuilt] {
         for model in audit.models.iter().filter(|model| model.outcome == outcome) {
@@ -57,7 +57,7 @@ fn coverage(audit: &Audit) -> String {
     }
 }
 
-fn row_counts(model: &Finding) -> String {
+fn row_counts(model: &AuditFinding) -> String {
     let live = model.row_diff().map(|diff| number(diff.old_rows));
     let new = model.new_rows.filter(|_| model.partial_parent.is_none());
     before_and_after(live, new.map(number))
@@ -68,7 +68,7 @@ fn days(window: Window) -> String {
 }
 
 /// What qualifies the comparison.
-fn scope(model: &Finding, mark: Mark) -> String {
+fn scope(model: &AuditFinding, mark: Mark) -> String {
     if let Some(parent) = &model.partial_parent {
         return format!("columns only: the sandbox has just a window of {}", mark(parent));
     }
@@ -81,7 +81,7 @@ fn scope(model: &Finding, mark: Mark) -> String {
     let parts = [
         share.map(|(some, all)| format!("{} of {}", number(some), count(all, "day"))),
         Some(windows).filter(|windows| !windows.is_empty()),
-        (model.outcome == Outcome::NotCompared && model.new_rows == Some(0))
+        (model.outcome == AuditOutcome::NotCompared && model.new_rows == Some(0))
             .then(|| "neither side has rows".into()),
         (!model.not_run.is_empty())
             .then(|| format!("without {}", left_out(&model.not_run, 3, mark))),
@@ -95,7 +95,7 @@ fn scope(model: &Finding, mark: Mark) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-fn profile(model: &Finding, moved: bool, mark: Mark) -> Grid {
+fn profile(model: &AuditFinding, moved: bool, mark: Mark) -> Grid {
     let figures = |stats: &Stats| {
         // Six digits are enough to read, and hide the noise of a float sum.
         let rounded = |mean: f64| format!("{mean:.5e}").parse().unwrap_or(mean).to_string();
@@ -136,9 +136,12 @@ fn left_out(items: &[LeftOut], most: usize, mark: Mark) -> String {
 }
 
 /// The simulations of which there is more to say than the closing line does. None if there are none.
-fn notable(simulations: &[simulate::Finding]) -> Option<Vec<&simulate::Finding>> {
-    let is_notable =
-        |it: &&simulate::Finding| it.result != simulate::Verdict::Same || !it.remarks.is_empty();
+fn notable(
+    simulations: &[simulate::SimulationFinding],
+) -> Option<Vec<&simulate::SimulationFinding>> {
+    let is_notable = |it: &&simulate::SimulationFinding| {
+        it.result != simulate::SimulationVerdict::Same || !it.remarks.is_empty()
+    };
     Some(simulations.iter().filter(is_notable).collect::<Vec<_>>()).filter(|all| !all.is_empty())
 }
 
@@ -155,7 +158,7 @@ fn closing(audit: &Audit, mark: Mark) -> Vec<String> {
     lines.into_iter().flatten().collect()
 }
 
-pub fn text(audit: &Audit, simulations: &[simulate::Finding]) -> String {
+pub fn text(audit: &Audit, simulations: &[simulate::SimulationFinding]) -> String {
     let mut text = format!("{BOLD}Audit{BOLD:#}: {}\n", headline(audit));
     for failure in &audit.failures {
         text += &format!("\n{RED}{BOLD}{} {} failed{BOLD:#}\n", failure.kind, failure.name);
@@ -163,9 +166,9 @@ pub fn text(audit: &Audit, simulations: &[simulate::Finding]) -> String {
     }
     for model in &audit.models {
         let colour = match model.outcome {
-            Outcome::Same | Outcome::New => GREEN,
-            Outcome::Different | Outcome::NotCompared => YELLOW,
-            Outcome::NotBuilt => RED,
+            AuditOutcome::Same | AuditOutcome::New => GREEN,
+            AuditOutcome::Different | AuditOutcome::NotCompared => YELLOW,
+            AuditOutcome::NotBuilt => RED,
         };
         let rows = Some(row_counts(model)).filter(|n| !n.is_empty()).map(|n| format!("rows: {n}"));
         let facts = rows.into_iter().chain([scope(model, plain)]).filter(|fact| !fact.is_empty());
@@ -185,11 +188,12 @@ pub fn text(audit: &Audit, simulations: &[simulate::Finding]) -> String {
     closing(audit, plain).iter().fold(text, |text, line| format!("{text}\n{line}\n"))
 }
 
-pub fn markdown(audit: &Audit, simulations: &[simulate::Finding]) -> String {
+pub fn markdown(audit: &Audit, simulations: &[simulate::SimulationFinding]) -> String {
     let mut models: Vec<_> = audit.models.iter().collect();
-    models
-        .sort_by_key(|model| (model.outcome != Outcome::Different, model.outcome == Outcome::Same));
-    let row = |model: &&Finding| {
+    models.sort_by_key(|model| {
+        (model.outcome != AuditOutcome::Different, model.outcome == AuditOutcome::Same)
+    });
+    let row = |model: &&AuditFinding| {
         let counts = model.row_diff().map(|diff| diff.rows.counts);
         let diff = counts.map(|counts| [counts.added, counts.removed, counts.changed].map(number));
         let first = [code(&model.name), word(model).into(), row_counts(model)];
@@ -206,8 +210,8 @@ pub fn markdown(audit: &Audit, simulations: &[simulate::Finding]) -> String {
         format!("**The {kind} {name} failed**\n\n{}", fenced("", &failure.message, 15))
     }));
     let simulated = notable(simulations).map(super::simulate::blocks);
-    let worth_a_section = |model: &&&Finding| {
-        matches!(model.outcome, Outcome::Different | Outcome::New)
+    let worth_a_section = |model: &&&AuditFinding| {
+        matches!(model.outcome, AuditOutcome::Different | AuditOutcome::New)
             || model.diff.as_ref().is_some_and(|diff| !diff.ignored_columns.is_empty())
     };
     for model in models.iter().filter(worth_a_section) {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{BOLD, DIM, GREEN, YELLOW, count, length_of_time, number, size};
 use crate::backfill::{
-    Cut, Env, Estimate, Outcome, Outline, Preview, Report, RunKind, Side, Step, Summary, Totals,
-    reason_to_leave,
+    Cut, Env, Estimate, Outcome, Outline, OutsideRows, Preview, Report, RunKind, Step, Summary,
+    Totals, reason_to_leave,
 };
 use crate::window::{Span, Window, listed};
 
@@ -115,10 +115,10 @@ fn step(step: &Step, outline: &Outline) -> String {
                 again.into_iter().chain(longer).collect::<Vec<_>>().join(", and ")
             )
         }
-        Step::Keep { side: Side::Earlier, rows } => {
+        Step::Keep { side: OutsideRows::Earlier, rows } => {
             format!("Carry over {} from before the range", count(*rows, "row"))
         }
-        Step::Keep { side: Side::Later, rows } => {
+        Step::Keep { side: OutsideRows::Later, rows } => {
             format!("Carry over {} from after the range", count(*rows, "row"))
         }
         Step::Fill { windows, buckets, chunking, threads, compares } => {
@@ -155,8 +155,8 @@ fn step(step: &Step, outline: &Outline) -> String {
             format!("Run {} on the shadow", count(*tests as u64, "dbt test"))
         }
         Step::Wait => "Stop, with the shadow ready for `backstitch swap`".into(),
-        Step::Swap { place } | Step::ReplaceRows { place } => {
-            let mut text = match (&place.old, step) {
+        Step::Swap { backup } | Step::ReplaceRows { backup } => {
+            let mut text = match (&backup.old, step) {
                 (None, _) => "Give the shadow the table's name".into(),
                 (Some(old), Step::Swap { .. }) => {
                     format!("Swap it in, and keep the old table as {old}")
@@ -166,7 +166,7 @@ fn step(step: &Step, outline: &Outline) -> String {
                 ),
             };
             text.extend(
-                place.moves_to.iter().map(|aside| format!("; the earlier one becomes {aside}")),
+                backup.moves_to.iter().map(|aside| format!("; the earlier one becomes {aside}")),
             );
             text
         }

@@ -36,10 +36,10 @@ pub fn text(leftovers: &[Leftover], sandboxes: &[Relation], is_done: bool) -> St
         }
     };
     let (verb, style) = if is_done { ("Dropped", GREEN) } else { ("Drop", BOLD) };
-    let sandbox = |place: &Relation| {
+    let sandbox = |sandbox: &Relation| {
         format!(
             "{style}{verb}{style:#} {} {DIM}(the sandbox of a simulation that died){DIM:#}\n",
-            place.schema
+            sandbox.schema
         )
     };
     leftovers.iter().map(line).chain(sandboxes.iter().map(sandbox)).collect()

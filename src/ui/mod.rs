@@ -107,10 +107,10 @@ impl Ui {
     pub fn error(&self, error: &Error) {
         let error = self.masked(error);
         let mut text = format!("{RED}{BOLD}error{BOLD:#}: {BOLD}{}{BOLD:#}", error.message);
-        if let Some(place) = &error.location {
+        if let Some(location) = &error.location {
             text += &format!(
                 "\n  --> {}:{}\n{CYAN}{:>4} |{CYAN:#} {}",
-                place.path, place.line, place.line, place.text
+                location.path, location.line, location.line, location.text
             );
         }
         error

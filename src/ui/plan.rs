@@ -7,7 +7,7 @@ use anstyle::Style;
 use super::markdown::{self, code, fenced, folded, head};
 use super::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, number};
 use crate::analysis::{Change as Impact, ColumnChange};
-use crate::review::plan::{Action, Change, Plan, Reason, Status};
+use crate::review::plan::{Action, ModelChange, Plan, Reason, Status};
 
 const LARGEST_GRAPH: usize = 25;
 const MOST_NAMES: usize = 30;
@@ -28,7 +28,7 @@ fn look(status: Status) -> (&'static str, char, Style) {
 }
 
 /// `name` sets off the user's own words.
-fn why(change: &Change, name: fn(&str) -> String) -> String {
+fn why(change: &ModelChange, name: fn(&str) -> String) -> String {
     let reasons = change.reasons.iter().filter_map(|reason| {
         Some(match reason {
             Reason::New => return None,
@@ -65,7 +65,7 @@ fn listed<'n>(names: impl IntoIterator<Item = &'n String>, name: fn(&str) -> Str
 }
 
 /// What differs between its relation and a full refresh. Empty for one that is not there.
-fn what_changes(plan: &Plan, change: &Change, name: fn(&str) -> String) -> String {
+fn what_changes(plan: &Plan, change: &ModelChange, name: fn(&str) -> String) -> String {
     let columns = match change.outstanding.as_ref().map(|it| &it.impact) {
         _ if plan.spared.contains(&change.name) => return "spared".into(),
         _ if change.action != Action::Replace || change.relation.is_none() => return String::new(),
@@ -88,7 +88,7 @@ fn what_changes(plan: &Plan, change: &Change, name: fn(&str) -> String) -> Strin
 
 fn warnings(plan: &Plan, name: fn(&str) -> String) -> Vec<String> {
     let broken = plan.changes.iter().filter(|change| !change.missing_columns.is_empty());
-    let warning = |change: &Change| {
+    let warning = |change: &ModelChange| {
         format!(
             "{} uses {}, which its parent no longer has.",
             name(&change.name),
@@ -113,7 +113,7 @@ fn built_first(plan: &Plan, name: fn(&str) -> String) -> String {
     }
 }
 
-fn effect(change: &Change, name: fn(&str) -> String) -> String {
+fn effect(change: &ModelChange, name: fn(&str) -> String) -> String {
     let relation = change.relation.as_ref().map(|relation| name(&relation.to_string()));
     let give_up = if change.sets_aside() { "set aside" } else { "drop" };
     let verb = match change.action {
@@ -200,7 +200,7 @@ pub fn markdown(plan: &Plan) -> String {
     // If the table is cut short, what would be lost must still show.
     let mut changes: Vec<_> = plan.changes.iter().collect();
     changes.sort_by_key(|change| change.action != Action::Drop && change.former.is_none());
-    let row = |change: &&Change| {
+    let row = |change: &&ModelChange| {
         vec![
             code(&change.name),
             look(change.status).0.into(),

@@ -6,18 +6,19 @@ use super::diff::words::{Grid, Mark, column_remarks, plain, samples};
 use super::markdown::{self, code, head};
 use super::{BOLD, DIM, GREEN, RED, YELLOW, count, number};
 use crate::backfill::simulate::{
-    Basis, Finding, InputReport, RunKind, TrialKind, TrialReport, Verdict, WrongRun,
+    ArrivalReason, InputReport, RunKind, SimulationFinding, SimulationVerdict, TrialKind,
+    TrialReport, WrongRun,
 };
 use crate::compare::TableDiff;
 use crate::window::Moment;
 
-pub fn text<'f>(findings: impl IntoIterator<Item = &'f Finding> + Clone) -> String {
+pub fn text<'f>(findings: impl IntoIterator<Item = &'f SimulationFinding> + Clone) -> String {
     let mut text = format!("{BOLD}Simulate{BOLD:#}: {}\n", headline(findings.clone()));
     for finding in findings {
         let colour = match finding.result {
-            Verdict::Same => GREEN,
-            Verdict::NotSimulated => YELLOW,
-            Verdict::Different | Verdict::Failed => RED,
+            SimulationVerdict::Same => GREEN,
+            SimulationVerdict::NotSimulated => YELLOW,
+            SimulationVerdict::Different | SimulationVerdict::Failed => RED,
         };
         let (model, result) = (plain(&finding.model), result(finding.result));
         text += &format!("\n{BOLD}{model}{BOLD:#}: {colour}{result}{colour:#}\n");
@@ -28,13 +29,13 @@ pub fn text<'f>(findings: impl IntoIterator<Item = &'f Finding> + Clone) -> Stri
     text
 }
 
-pub fn markdown(findings: &[Finding]) -> String {
+pub fn markdown(findings: &[SimulationFinding]) -> String {
     markdown::comment(blocks(findings))
 }
 
-pub(super) fn blocks<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> Vec<String> {
+pub(super) fn blocks<'f>(findings: impl IntoIterator<Item = &'f SimulationFinding>) -> Vec<String> {
     let findings = worst_first(findings);
-    let row = |finding: &&Finding| {
+    let row = |finding: &&SimulationFinding| {
         let run = finding.first_wrong_run.as_ref().map(wrong_run);
         vec![code(&finding.model), result(finding.result).into(), run.unwrap_or_default()]
     };
@@ -66,23 +67,30 @@ fn sentence(text: &str) -> String {
     code(&text.replace('`', ""))
 }
 
-fn result(verdict: Verdict) -> &'static str {
+fn result(verdict: SimulationVerdict) -> &'static str {
     match verdict {
-        Verdict::Same => "same",
-        Verdict::Different => "different",
-        Verdict::Failed => "failed",
-        Verdict::NotSimulated => "not simulated",
+        SimulationVerdict::Same => "same",
+        SimulationVerdict::Different => "different",
+        SimulationVerdict::Failed => "failed",
+        SimulationVerdict::NotSimulated => "not simulated",
     }
 }
 
-fn worst_first<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> Vec<&'f Finding> {
-    let order = [Verdict::Failed, Verdict::Different, Verdict::NotSimulated, Verdict::Same];
+fn worst_first<'f>(
+    findings: impl IntoIterator<Item = &'f SimulationFinding>,
+) -> Vec<&'f SimulationFinding> {
+    let order = [
+        SimulationVerdict::Failed,
+        SimulationVerdict::Different,
+        SimulationVerdict::NotSimulated,
+        SimulationVerdict::Same,
+    ];
     let mut sorted: Vec<_> = findings.into_iter().collect();
     sorted.sort_by_key(|finding| order.iter().position(|verdict| *verdict == finding.result));
     sorted
 }
 
-fn headline<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> String {
+fn headline<'f>(findings: impl IntoIterator<Item = &'f SimulationFinding>) -> String {
     let sorted = worst_first(findings);
     let alike = sorted.chunk_by(|a, b| a.result == b.result);
     let counts: Vec<_> = alike
@@ -95,7 +103,7 @@ fn headline<'f>(findings: impl IntoIterator<Item = &'f Finding>) -> String {
 }
 
 /// What went wrong, or why nothing was found.
-fn outcome(finding: &Finding, mark: Mark) -> Vec<String> {
+fn outcome(finding: &SimulationFinding, mark: Mark) -> Vec<String> {
     let mut lines = Vec::from_iter(
         finding.first_wrong_run.iter().map(|run| format!("first wrong: {}", wrong_run(run))),
     );
@@ -162,7 +170,7 @@ fn differences(diff: &TableDiff, mark: Mark) -> Option<String> {
 }
 
 /// A wrong value is shown with the right one after it.
-fn sample_rows(finding: &Finding, mark: Mark) -> Option<Grid> {
+fn sample_rows(finding: &SimulationFinding, mark: Mark) -> Option<Grid> {
     let mut grid = samples(&finding.diff.as_ref()?.rows, mark);
     for kind in grid.rows.iter_mut().filter_map(|row| row.first_mut()) {
         *kind = match kind.as_str() {
@@ -176,7 +184,7 @@ fn sample_rows(finding: &Finding, mark: Mark) -> Option<Grid> {
 }
 
 /// What was played, and what that cannot show.
-fn method(finding: &Finding, mark: Mark) -> Vec<String> {
+fn method(finding: &SimulationFinding, mark: Mark) -> Vec<String> {
     let mut lines = Vec::new();
     let trials: Vec<_> = finding.trials.iter().filter_map(trial).collect();
     lines.extend((!trials.is_empty()).then(|| format!("played: {}", trials.join("; "))));
@@ -184,7 +192,7 @@ fn method(finding: &Finding, mark: Mark) -> Vec<String> {
     let ignored = finding.ignored_columns.iter();
     lines.extend(ignored.map(|it| format!("column {} is left out: {}", mark(&it.name), it.reason)));
     lines.extend(finding.skipped_hooks.iter().map(|hook| format!("hook not run: {}", mark(hook))));
-    if finding.result == Verdict::Same {
+    if finding.result == SimulationVerdict::Same {
         let limits: Vec<_> = finding.limits.iter().map(|limit| mark(limit)).collect();
         lines.push(format!("this cannot show: {}", limits.join("; ")));
     }
@@ -194,7 +202,8 @@ fn method(finding: &Finding, mark: Mark) -> Vec<String> {
 fn trial(report: &TrialReport) -> Option<String> {
     let [first, .., last] = &report.runs[..] else { return None };
     let (runs, name) = (count(last.number as u64, "run"), trial_name(report.trial));
-    let idle = if report.result == Verdict::NotSimulated { ", with nothing to do" } else { "" };
+    let idle =
+        if report.result == SimulationVerdict::NotSimulated { ", with nothing to do" } else { "" };
     Some(format!("{runs} {name} ({} to {}{idle})", first.run.clock.date(), last.run.clock.date()))
 }
 
@@ -203,10 +212,10 @@ fn arrival(InputReport { input, arrival, basis }: &InputReport, mark: Mark) -> S
         return format!("{} is there whole from the start", mark(input));
     };
     let basis = match basis {
-        Basis::Flag => "--arrival",
-        Basis::LoadedAtField => "its loaded_at_field",
-        Basis::Filter => "what later runs filter on",
-        Basis::EventTime => "its event time",
+        ArrivalReason::Flag => "--arrival",
+        ArrivalReason::LoadedAtField => "its loaded_at_field",
+        ArrivalReason::Filter => "what later runs filter on",
+        ArrivalReason::EventTime => "its event time",
     };
     format!("{} arrives by {} ({basis})", mark(input), mark(column))
 }

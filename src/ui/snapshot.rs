@@ -7,7 +7,7 @@ use similar::TextDiff;
 
 use super::{CYAN, GREEN, RED, Ui, YELLOW, count, markdown, number};
 use crate::error::{Error, Result};
-use crate::review::snapshot::{Change, NotCovered, State, Tally};
+use crate::review::snapshot::{NotCovered, SnapshotChange, SnapshotStatus, Tally};
 
 /// More would not fit in a comment.
 const MARKDOWN_DIFFS: usize = 100;
@@ -25,36 +25,38 @@ pub enum Choice {
 #[derive(Serialize)]
 struct File {
     #[serde(flatten)]
-    change: Change,
+    change: SnapshotChange,
     written: bool,
 }
 
 /// Prints diffs as they come, so that it holds no SQL but a comment's worth.
-pub struct Report<'a> {
+pub struct SnapshotPrinter<'a> {
     ui: &'a Ui,
     files: Vec<File>,
     markdown_diffs: Option<Vec<String>>,
 }
 
-impl<'a> Report<'a> {
+impl<'a> SnapshotPrinter<'a> {
     pub fn new(ui: &'a Ui, as_markdown: bool) -> Self {
-        Report { ui, files: Vec::new(), markdown_diffs: as_markdown.then(Vec::new) }
+        SnapshotPrinter { ui, files: Vec::new(), markdown_diffs: as_markdown.then(Vec::new) }
     }
 
-    pub fn show(&mut self, change: &Change) {
+    pub fn show(&mut self, change: &SnapshotChange) {
         match &mut self.markdown_diffs {
-            Some(diffs) if diffs.len() < MARKDOWN_DIFFS && change.state != State::Orphaned => {
+            Some(diffs)
+                if diffs.len() < MARKDOWN_DIFFS && change.state != SnapshotStatus::Orphaned =>
+            {
                 let block = markdown::fenced("diff", &diff(change), MARKDOWN_DIFF_LINES);
                 diffs.push(markdown::folded(&markdown::code(&change.path), &block));
             }
-            None if change.state == State::Changed && !self.ui.wants_json => {
+            None if change.state == SnapshotStatus::Changed && !self.ui.wants_json => {
                 self.ui.report(&(), || painted(&diff(change)));
             }
             _ => {}
         }
     }
 
-    pub fn ask(&self, change: &Change) -> Result<Choice> {
+    pub fn ask(&self, change: &SnapshotChange) -> Result<Choice> {
         self.ui.say(&format!("\n{}\n{}", line(change, false), painted(&diff(change))));
         loop {
             match self.ui.ask("[a]ccept, [r]eject or [q]uit? [r]")?.to_lowercase().as_str() {
@@ -66,8 +68,8 @@ impl<'a> Report<'a> {
         }
     }
 
-    pub fn add(&mut self, change: Change, written: bool) {
-        let change = Change { before: String::new(), after: String::new(), ..change };
+    pub fn add(&mut self, change: SnapshotChange, written: bool) {
+        let change = SnapshotChange { before: String::new(), after: String::new(), ..change };
         self.files.push(File { change, written });
     }
 
@@ -160,18 +162,18 @@ fn recording(tally: &Tally, target: &str, mark: fn(&str) -> String) -> Option<St
     })
 }
 
-fn word(state: State, written: bool) -> &'static str {
+fn word(state: SnapshotStatus, written: bool) -> &'static str {
     match (state, written) {
-        (State::Changed, false) => "changed",
-        (State::Missing, false) => "missing",
-        (State::Orphaned, false) => "orphaned",
-        (State::Changed, true) => "updated",
-        (State::Missing, true) => "created",
-        (State::Orphaned, true) => "removed",
+        (SnapshotStatus::Changed, false) => "changed",
+        (SnapshotStatus::Missing, false) => "missing",
+        (SnapshotStatus::Orphaned, false) => "orphaned",
+        (SnapshotStatus::Changed, true) => "updated",
+        (SnapshotStatus::Missing, true) => "created",
+        (SnapshotStatus::Orphaned, true) => "removed",
     }
 }
 
-fn line(change: &Change, written: bool) -> String {
+fn line(change: &SnapshotChange, written: bool) -> String {
     let style = if written { GREEN } else { RED };
     format!("{style}{:>11}{style:#}  {}", word(change.state, written), change.path)
 }
@@ -188,7 +190,7 @@ fn reason(NotCovered { gap, .. }: &NotCovered) -> String {
     }
 }
 
-fn diff(change: &Change) -> String {
+fn diff(change: &SnapshotChange) -> String {
     // Past the limit the diff is still right, only longer.
     let diff = TextDiff::configure()
         .timeout(Duration::from_secs(1))

@@ -5,15 +5,15 @@ use similar::TextDiff;
 use super::{CYAN, DIM, GREEN, RED, Ui, YELLOW, count};
 use crate::generate::plain;
 use crate::generate::vendor::moves::Move;
-use crate::generate::vendor::{Change, Naming, State, post_hook};
+use crate::generate::vendor::{FileChange, FileStatus, Naming, post_hook};
 
 /// Lists the files. When they were not written, it also shows how each one differs.
-pub fn report(ui: &Ui, changes: &[Change], written: bool) {
+pub fn report(ui: &Ui, changes: &[FileChange], written: bool) {
     ui.report(&serde_json::json!({ "written": written, "files": changes }), || {
         let lines = changes.iter().map(|change| line(change, written));
-        let differing = changes
-            .iter()
-            .filter(|change| !written && change.before.is_some() && change.state != State::Current);
+        let differing = changes.iter().filter(|change| {
+            !written && change.before.is_some() && change.state != FileStatus::Current
+        });
         lines.chain(differing.map(diff)).collect()
     });
 }
@@ -37,7 +37,7 @@ pub fn moves(moves: Option<&[Move]>, naming: Naming) -> Option<String> {
     ))
 }
 
-pub fn post_hook(post_hook::Offer { models, yaml }: &post_hook::Offer) -> String {
+pub fn post_hook(post_hook::HookProposal { models, yaml }: &post_hook::HookProposal) -> String {
     format!(
         "the post-hook is missing from {} with the pre-hook. To leave those files as they are, add \
          this to dbt_project.yml:\n\n{yaml}",
@@ -45,23 +45,23 @@ pub fn post_hook(post_hook::Offer { models, yaml }: &post_hook::Offer) -> String
     )
 }
 
-fn line(change: &Change, written: bool) -> String {
+fn line(change: &FileChange, written: bool) -> String {
     let (style, word) = match (change.state, written) {
-        (State::Current, _) => (DIM, "unchanged"),
+        (FileStatus::Current, _) => (DIM, "unchanged"),
         (_, true) if change.after.is_none() => (YELLOW, "removed"),
         (_, true) if change.before.is_none() => (GREEN, "created"),
-        (State::Edited | State::Newer, true) => (YELLOW, "overwrote"),
+        (FileStatus::Edited | FileStatus::Newer, true) => (YELLOW, "overwrote"),
         (_, true) => (GREEN, "updated"),
-        (State::Missing, false) => (YELLOW, "missing"),
-        (State::Outdated, false) => (YELLOW, "outdated"),
-        (State::Obsolete, false) => (YELLOW, "obsolete"),
-        (State::Edited, false) => (RED, "edited"),
-        (State::Newer, false) => (RED, "newer"),
+        (FileStatus::Missing, false) => (YELLOW, "missing"),
+        (FileStatus::Outdated, false) => (YELLOW, "outdated"),
+        (FileStatus::Obsolete, false) => (YELLOW, "obsolete"),
+        (FileStatus::Edited, false) => (RED, "edited"),
+        (FileStatus::Newer, false) => (RED, "newer"),
     };
     format!("{style}{word:>9}{style:#}  {}\n", change.path)
 }
 
-fn diff(change: &Change) -> String {
+fn diff(change: &FileChange) -> String {
     let texts = [&change.before, &change.after].map(|text| text.as_deref().unwrap_or_default());
     text_diff(texts, ["yours", "generated"].map(|label| format!("{} ({label})", change.path)))
 }

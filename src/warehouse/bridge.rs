@@ -93,13 +93,14 @@ impl Bridge {
         super::dialect::of_adapter(&self.adapter)
     }
 
-    pub fn session(self: &Arc<Self>) -> Result<Session> {
+    pub fn session(self: &Arc<Self>) -> Result<BridgeSession> {
         let id = 1 + self.sessions_opened.fetch_add(1, Ordering::Relaxed);
         let (sender, replies) = channel();
         lock(&self.inboxes).as_mut().map(move |inboxes| inboxes.insert(id, sender));
         self.send(&json!({"op": "open", "session": id}));
         let cancelled = Arc::default();
-        let session = Session { bridge: self.clone(), id, replies, cancelled, is_lost: false };
+        let session =
+            BridgeSession { bridge: self.clone(), id, replies, cancelled, is_lost: false };
         self.expect_ready(&session.replies)?;
         Ok(session)
     }
@@ -190,7 +191,7 @@ fn deliver(output: impl std::io::Read, inboxes: &Inboxes) {
     lock(inboxes).take();
 }
 
-pub struct Session {
+pub struct BridgeSession {
     bridge: Arc<Bridge>,
     id: u64,
     replies: Receiver<Reply>,
@@ -198,7 +199,7 @@ pub struct Session {
     is_lost: bool,
 }
 
-impl Session {
+impl BridgeSession {
     fn ask(&mut self, op: &str, sql: &str) -> SqlResult<Reply> {
         self.cancelled.store(false, Ordering::SeqCst);
         self.bridge.send(&json!({"op": op, "session": self.id, "sql": sql}));
@@ -217,7 +218,7 @@ impl Session {
     }
 }
 
-impl Connection for Session {
+impl Connection for BridgeSession {
     fn execute(&mut self, sql: &str) -> SqlResult<Option<u64>> {
         Ok(self.ask("execute", sql)?.count)
     }
@@ -252,7 +253,7 @@ impl Connection for Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for BridgeSession {
     fn drop(&mut self) {
         lock(&self.bridge.inboxes).as_mut().map(|inboxes| inboxes.remove(&self.id));
         self.bridge.send(&json!({"op": "close", "session": self.id}));

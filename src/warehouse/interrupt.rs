@@ -9,18 +9,18 @@ use crate::sync::lock;
 
 #[derive(Default)]
 pub struct Interrupt {
-    state: Mutex<State>,
+    state: Mutex<InterruptState>,
     raised: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct InterruptState {
     is_raised: bool,
     running: Vec<Arc<Canceller>>,
 }
 
 impl Interrupt {
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, InterruptState> {
         lock(&self.state)
     }
 

@@ -123,7 +123,7 @@ impl<'p> Warehouse<'p> {
         self.has_used_python.load(Ordering::SeqCst)
     }
 
-    fn bridge_session(&self) -> Result<bridge::Session> {
+    fn bridge_session(&self) -> Result<bridge::BridgeSession> {
         self.has_used_python.store(true, Ordering::SeqCst);
         let _loan = self.wait_for_loan();
         let mut running = lock(&self.bridge);

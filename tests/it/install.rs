@@ -4,7 +4,7 @@
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use backstitch::project::dbt::Dbt;
-use backstitch::project::{Options, Yaml};
+use backstitch::project::{ProjectOptions, Yaml};
 
 use crate::support::Lab;
 
@@ -36,10 +36,10 @@ fn dbts_own_python_is_found_after_each_installer() {
             symlink(home.join("bin/dbt"), on_path.join("dbt")).unwrap();
         }
         let path = format!("{}/system:{}", lab.dir.display(), on_path.display());
-        let options = Options {
+        let options = ProjectOptions {
             cwd: lab.dir.clone(),
             env: [("PATH".into(), path)].into(),
-            ..Options::default()
+            ..ProjectOptions::default()
         };
         let python = Dbt::find(&options).unwrap().adapter_python(&options.env).unwrap();
         assert_eq!(python, home.join("bin/python"), "{installer}");

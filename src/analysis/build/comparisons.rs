@@ -6,7 +6,7 @@ use super::Builder;
 use super::names::Keys;
 use super::outputs::Outputs;
 use super::scope::Clause;
-use super::select::Draft;
+use super::select::SelectDraft;
 use crate::analysis::flow::{MarkKind, Need, Uses};
 use crate::analysis::term::Slot;
 
@@ -31,7 +31,7 @@ impl Builder<'_> {
         order_by: Option<&OrderBy>,
         token: usize,
         outputs: &Outputs,
-        draft: &mut Draft,
+        draft: &mut SelectDraft,
     ) -> Comparisons {
         let count = outputs.items.len();
         let every_item = |items: Vec<usize>| Keys {

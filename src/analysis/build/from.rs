@@ -9,14 +9,15 @@ use sqlparser::ast::{
 
 use super::Builder;
 use super::names::columns_named;
-use super::scope::{Clause, Meaning, Merged, Scope};
-use super::select::Draft;
+use super::scope::{Clause, Merged, Resolution, Scope};
+use super::select::SelectDraft;
 use crate::analysis::adapter::{Adapter, Name};
 use crate::analysis::class::Class;
 use crate::analysis::flow::{MarkKind, Need};
 use crate::analysis::parse::shorten;
 use crate::analysis::plan::{
-    Equality, Field, Join, JoinKind, Lookup, NodeId, OperatorKind, Shape, Site, Source, Tree,
+    Equality, Field, Join, JoinKind, JoinTree, Lookup, NodeId, OperatorKind, OutputShape, Site,
+    Source,
 };
 use crate::analysis::term::{Cause, Slot, Term};
 use crate::analysis::{Obstacle, TableName, functions};
@@ -29,7 +30,11 @@ const JOIN_WORDS: &[&str] =
     &["asof", "positional", "semi", "anti", "paste", "any", "all", "array", "final", "lateral"];
 
 impl Builder<'_> {
-    pub(super) fn from(&mut self, items: &[TableWithJoins], draft: &mut Draft) -> Option<Tree> {
+    pub(super) fn from(
+        &mut self,
+        items: &[TableWithJoins],
+        draft: &mut SelectDraft,
+    ) -> Option<JoinTree> {
         let mut tree = None;
         for item in items {
             // On BigQuery a comma binds like a join, so `a, b right join c` joins c to both.
@@ -61,8 +66,8 @@ impl Builder<'_> {
         item: &TableWithJoins,
         follows_comma: bool,
         is_kept: bool,
-        draft: &mut Draft,
-    ) -> Tree {
+        draft: &mut SelectDraft,
+    ) -> JoinTree {
         let mut tree = self.factor(&item.relation, draft);
         if follows_comma && is_kept {
             self.inline_lateral(&item.relation, draft);
@@ -98,7 +103,7 @@ impl Builder<'_> {
     }
 
     /// The columns of `lateral (select ts::date as day)`, which was just read, are its expressions.
-    fn inline_lateral(&self, factor: &TableFactor, draft: &mut Draft) {
+    fn inline_lateral(&self, factor: &TableFactor, draft: &mut SelectDraft) {
         let TableFactor::Derived { lateral: true, subquery, .. } = factor else { return };
         let (SetExpr::Select(syntax), Some(source)) = (&*subquery.body, draft.scope.sources.last())
         else {
@@ -130,8 +135,8 @@ impl Builder<'_> {
         &self,
         constraint: &JoinConstraint,
         kind: JoinKind,
-        sides: [&Tree; 2],
-        draft: &mut Draft,
+        sides: [&JoinTree; 2],
+        draft: &mut SelectDraft,
     ) -> Vec<Equality> {
         let adapter = self.plan.adapter;
         let names: Option<Vec<Name>> = match constraint {
@@ -149,8 +154,10 @@ impl Builder<'_> {
         for name in names {
             let [left, right] =
                 sides.map(|side| match self.column(&name, &draft.scope, side.sources()) {
-                    Meaning::Certain(term) | Meaning::Likely(term) => term,
-                    Meaning::Unclear | Meaning::Missing => Term::opaque(Cause::Ambiguous, None),
+                    Resolution::Certain(term) | Resolution::Likely(term) => term,
+                    Resolution::Unclear | Resolution::Missing => {
+                        Term::opaque(Cause::Ambiguous, None)
+                    }
                 });
             let term = match kind {
                 _ if !self.plan.is_one_type(left.class().merge(right.class())) => {
@@ -171,17 +178,19 @@ impl Builder<'_> {
         equalities
     }
 
-    fn common_names(&self, [left, right]: [&Tree; 2], scope: &Scope) -> Option<Vec<Name>> {
+    fn common_names(&self, [left, right]: [&JoinTree; 2], scope: &Scope) -> Option<Vec<Name>> {
         if left.sources().chain(right.sources()).any(|at| scope.sources[at].shape.is_open) {
             return None;
         }
         let fields = right.sources().flat_map(|at| &scope.sources[at].shape.fields);
         let mut names: Vec<Name> = fields.map(|field| field.name.clone()).collect::<Option<_>>()?;
-        names.retain(|name| !matches!(self.column(name, scope, left.sources()), Meaning::Missing));
+        names.retain(|name| {
+            !matches!(self.column(name, scope, left.sources()), Resolution::Missing)
+        });
         Some(names)
     }
 
-    fn factor(&mut self, factor: &TableFactor, draft: &mut Draft) -> Tree {
+    fn factor(&mut self, factor: &TableFactor, draft: &mut SelectDraft) -> JoinTree {
         if let TableFactor::NestedJoin { table_with_joins, alias: None } = factor {
             return self.joined(table_with_joins, false, false, draft);
         }
@@ -197,10 +206,10 @@ impl Builder<'_> {
         }
         self.range_names.extend(source.name.clone());
         draft.scope.sources.push(source);
-        Tree::Source(draft.scope.sources.len() - 1)
+        JoinTree::Source(draft.scope.sources.len() - 1)
     }
 
-    fn source(&mut self, factor: &TableFactor, draft: &mut Draft) -> Source {
+    fn source(&mut self, factor: &TableFactor, draft: &mut SelectDraft) -> Source {
         let alias = alias_of(factor);
         if let Some(alias) = alias.filter(|alias| !alias.explicit && is_join_word(&alias.name)) {
             draft.refuse(&format!("`{}` in a join", alias.name));
@@ -220,7 +229,7 @@ impl Builder<'_> {
                 let parts = path.0.iter().filter_map(|part| part.as_ident());
                 let parts = parts.map(|part| self.plan.adapter.name(part)).collect();
                 self.unresolved.push(super::names::Mention::Path(parts));
-                (self.add(OperatorKind::Generated, Shape::unknown(), Vec::new()), None)
+                (self.add(OperatorKind::Generated, OutputShape::unknown(), Vec::new()), None)
             }
             TableFactor::Table { name: table, args: None, .. } => {
                 let last = table.0.last().and_then(|part| part.as_ident());
@@ -284,7 +293,7 @@ impl Builder<'_> {
         let Some(parts) = parts else {
             let obstacle = Obstacle::not_understood(&format!("`{}`", shorten(&name.to_string())));
             self.plan.obstacle = Some(obstacle.clone());
-            return self.add(OperatorKind::Opaque(obstacle), Shape::unknown(), Vec::new());
+            return self.add(OperatorKind::Opaque(obstacle), OutputShape::unknown(), Vec::new());
         };
         if let [only] = parts[..]
             && let Some(cte) = self.cte(&adapter.name(only))
@@ -297,21 +306,23 @@ impl Builder<'_> {
             parts: parts.iter().map(|part| part.value.clone()).collect(),
         };
         let columns = self.question.tables.and_then(|tables| tables.get(&table));
-        let shape =
-            columns.filter(|columns| !columns.is_empty()).map_or_else(Shape::unknown, |columns| {
+        let shape = columns.filter(|columns| !columns.is_empty()).map_or_else(
+            OutputShape::unknown,
+            |columns| {
                 let fields = columns.iter().map(|column| Field {
                     name: Some(adapter.catalog_name(&column.name)),
                     class: Class::of(&column.data_type, adapter),
                 });
-                Shape::new(fields.collect(), false, false)
-            });
+                OutputShape::new(fields.collect(), false, false)
+            },
+        );
         let key = self.primary_key(&parts, &shape);
         let id = self.add(OperatorKind::Table(Some(table)), shape, Vec::new());
         self.plan.primary_keys.extend(key.map(|key| (id, key)));
         id
     }
 
-    fn primary_key(&self, table: &[&Ident], shape: &Shape) -> Option<Vec<usize>> {
+    fn primary_key(&self, table: &[&Ident], shape: &OutputShape) -> Option<Vec<usize>> {
         let adapter = self.plan.adapter;
         let table: Vec<Name> = table.iter().map(|part| adapter.name(part)).collect();
         let position = |column: &String| match shape.lookup(&adapter.catalog_name(column)) {
@@ -324,7 +335,7 @@ impl Builder<'_> {
     fn table_function(
         &mut self,
         factor: &TableFactor,
-        draft: &mut Draft,
+        draft: &mut SelectDraft,
         is_lateral: &mut bool,
     ) -> (NodeId, Option<Site>) {
         let name = match factor {
@@ -351,7 +362,7 @@ impl Builder<'_> {
         *is_lateral = found.has_names && !draft.scope.sources.is_empty();
         let shape = match word.as_str() {
             "flatten" if self.plan.adapter == Adapter::Snowflake => self.flatten_shape(),
-            _ => Shape::unknown(),
+            _ => OutputShape::unknown(),
         };
         let kind = match () {
             _ if is_generator || *is_lateral => OperatorKind::Generated,
@@ -385,23 +396,23 @@ impl Builder<'_> {
         matches!(function, "query" | "query_table" | "identifier") || words.any(is_cte)
     }
 
-    fn flatten_shape(&self) -> Shape {
+    fn flatten_shape(&self) -> OutputShape {
         let fields = ["seq", "key", "path", "index", "value", "this"].map(|name| Field {
             name: Some(self.plan.adapter.typed_name(name)),
             class: Class::Other,
         });
-        Shape::new(fields.into(), false, false)
+        OutputShape::new(fields.into(), false, false)
     }
 }
 
 fn join(
     kind: JoinKind,
-    left: Tree,
-    right: Tree,
+    left: JoinTree,
+    right: JoinTree,
     (equalities, orderings): (Vec<Equality>, Vec<[Term; 2]>),
-) -> Tree {
+) -> JoinTree {
     let sources = left.sources().start..right.sources().end;
-    Tree::Join(Box::new(Join { kind, left, right, sources, equalities, orderings }))
+    JoinTree::Join(Box::new(Join { kind, left, right, sources, equalities, orderings }))
 }
 
 fn operator(operator: &JoinOperator) -> Option<(JoinKind, &JoinConstraint)> {

@@ -7,9 +7,9 @@ use sqlparser::ast::{
 
 use super::Builder;
 use super::outputs::Outputs;
-use super::scan::Context;
-use super::scope::{Clause, View};
-use super::select::Draft;
+use super::scan::ScanContext;
+use super::scope::{Clause, ScopeView};
+use super::select::SelectDraft;
 use crate::analysis::functions;
 use crate::analysis::plan::{Frame, Grouping, Window};
 use crate::analysis::term::{Cause, Term};
@@ -20,7 +20,7 @@ impl Builder<'_> {
         &self,
         syntax: &ast::Select,
         outputs: &Outputs,
-        draft: &Draft,
+        draft: &SelectDraft,
     ) -> Option<Grouping> {
         let mut grouping = Grouping::default();
         let view = draft.scope.view(Clause::GroupBy);
@@ -50,7 +50,13 @@ impl Builder<'_> {
         Some(grouping)
     }
 
-    fn group_key(&self, key: &Expr, view: &View, by_position: &[Term], grouping: &mut Grouping) {
+    fn group_key(
+        &self,
+        key: &Expr,
+        view: &ScopeView,
+        by_position: &[Term],
+        grouping: &mut Grouping,
+    ) {
         let terms = |set: &Vec<Expr>| -> Vec<Term> {
             set.iter().map(|key| self.key(key, view, by_position)).collect()
         };
@@ -79,7 +85,7 @@ impl Builder<'_> {
     }
 
     /// A key, which may be a position in the select list.
-    pub(super) fn key(&self, key: &Expr, view: &View, by_position: &[Term]) -> Term {
+    pub(super) fn key(&self, key: &Expr, view: &ScopeView, by_position: &[Term]) -> Term {
         match key {
             Expr::Nested(inner) => match self.key(inner, view, &[]) {
                 Term::Constant(_) => Term::opaque(Cause::NotUnderstood, None),
@@ -99,7 +105,7 @@ impl Builder<'_> {
         function: &str,
         token: usize,
         over: &WindowType,
-        context: Context,
+        context: ScanContext,
     ) -> Window {
         let named = |name: &ast::Ident| {
             let name = self.plan.adapter.name(name);
@@ -133,7 +139,7 @@ impl Builder<'_> {
         }
     }
 
-    fn frame(&self, spec: &WindowSpec, view: &View) -> Option<Frame> {
+    fn frame(&self, spec: &WindowSpec, view: &ScopeView) -> Option<Frame> {
         let frame =
             spec.window_frame.as_ref().filter(|frame| frame.units == WindowFrameUnits::Range)?;
         let [order] = &spec.order_by[..] else { return None };

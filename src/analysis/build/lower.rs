@@ -10,7 +10,7 @@ use sqlparser::ast::{
 
 use super::Builder;
 use super::calls::last_name;
-use super::scope::View;
+use super::scope::ScopeView;
 use crate::analysis::adapter::Adapter;
 use crate::analysis::class::Class;
 use crate::analysis::clock;
@@ -20,16 +20,16 @@ use crate::analysis::term::{Cause, Form, Opaque, Term};
 const MAX_DEPTH: usize = 60;
 
 impl Builder<'_> {
-    pub(super) fn lower(&self, expr: &Expr, view: &View) -> Term {
+    pub(super) fn lower(&self, expr: &Expr, view: &ScopeView) -> Term {
         self.lower_at(expr, view, 0)
     }
 
-    fn lower_at(&self, expr: &Expr, view: &View, depth: usize) -> Term {
+    fn lower_at(&self, expr: &Expr, view: &ScopeView, depth: usize) -> Term {
         let term = (depth < MAX_DEPTH).then(|| self.try_lower(expr, view, depth + 1));
         term.flatten().unwrap_or_else(|| Term::opaque(Cause::NotUnderstood, None))
     }
 
-    fn try_lower(&self, expr: &Expr, view: &View, depth: usize) -> Option<Term> {
+    fn try_lower(&self, expr: &Expr, view: &ScopeView, depth: usize) -> Option<Term> {
         let adapter = self.plan.adapter;
         let lower = |expr: &Expr| self.lower_at(expr, view, depth);
         let call = |form, args: &[&Expr]| {

@@ -1,4 +1,4 @@
-//! Turns a syntax tree into a [`Plan`]: queries, CTEs and set operations here, the rest below.
+//! Turns a syntax tree into a [`QueryPlan`]: queries, CTEs and set operations here, the rest below.
 
 mod calls;
 mod comparisons;
@@ -25,13 +25,13 @@ use super::adapter::{Adapter, Name};
 use super::class::Class;
 use super::flow::{MarkKind, Need, Uses};
 use super::parse::{Text, parse, shorten};
-use super::plan::{Field, Node, NodeId, OperatorKind, Plan, Shape};
+use super::plan::{Field, NodeId, OperatorKind, OutputShape, PlanNode, QueryPlan};
 use super::{Obstacle, Question, Rule};
 
 /// CTEs and subqueries may be stacked this high.
 pub const MAX_HEIGHT: usize = 500;
 
-pub fn build<'a>(question: &Question<'a>, loosened: Option<Rule>) -> Result<Plan<'a>, String> {
+pub fn build<'a>(question: &Question<'a>, loosened: Option<Rule>) -> Result<QueryPlan<'a>, String> {
     build_with_stamps(question, loosened, &[])
 }
 
@@ -40,7 +40,7 @@ pub fn build_with_stamps<'a>(
     question: &Question<'a>,
     loosened: Option<Rule>,
     stamped: &[usize],
-) -> Result<Plan<'a>, String> {
+) -> Result<QueryPlan<'a>, String> {
     let adapter = Adapter::named(question.adapter);
     let (query, text) = parse(question.sql, adapter)?;
     let readings = super::clock::readings(question.sql, adapter);
@@ -57,7 +57,7 @@ pub fn build_with_stamps<'a>(
         qualified: site::Qualified::in_text(&text),
         ctes: HashMap::new(),
         range_names: Vec::new(),
-        plan: Plan {
+        plan: QueryPlan {
             miscompares_extract: adapter == Adapter::DuckDb && has_rare_precision(question, &text),
             has_nanoseconds: adapter == Adapter::DuckDb
                 && loosened != Some(Rule::Nanoseconds)
@@ -90,7 +90,7 @@ pub fn build_with_stamps<'a>(
 struct Builder<'a> {
     question: Question<'a>,
     loosened: Option<Rule>,
-    plan: Plan<'a>,
+    plan: QueryPlan<'a>,
     /// The tokens that change with the model's window, in order.
     window_tokens: Vec<usize>,
     /// The first token of each reading of the clock, and those of them that the walk has met.
@@ -126,10 +126,10 @@ impl<'a> Builder<'a> {
     fn add(
         &mut self,
         kind: OperatorKind,
-        shape: impl Into<Rc<Shape>>,
+        shape: impl Into<Rc<OutputShape>>,
         side_reads: Vec<NodeId>,
     ) -> NodeId {
-        let mut node = Node {
+        let mut node = PlanNode {
             reads_table: matches!(kind, OperatorKind::Table(_)),
             has_stored_rows: matches!(kind, OperatorKind::Table(_) | OperatorKind::Opaque(_)),
             is_correlated: false,
@@ -161,15 +161,15 @@ impl<'a> Builder<'a> {
     /// A node for syntax that is not understood. All that it names is read whole.
     fn opaque(&mut self, syntax: &impl Visit, obstacle: Obstacle) -> NodeId {
         let found = self.scan(syntax, None);
-        self.add_with(OperatorKind::Opaque(obstacle), Shape::unknown(), found)
+        self.add_with(OperatorKind::Opaque(obstacle), OutputShape::unknown(), found)
     }
 
     /// A node whose rows depend on all that was found.
     fn add_with(
         &mut self,
         kind: OperatorKind,
-        shape: impl Into<Rc<Shape>>,
-        found: scan::Found,
+        shape: impl Into<Rc<OutputShape>>,
+        found: scan::SyntaxSummary,
     ) -> NodeId {
         let id = self.add(kind, shape, found.reads);
         self.plan.nodes[id].uses = found.uses;
@@ -205,7 +205,7 @@ impl<'a> Builder<'a> {
 
     /// The `order by` of a union, or of a query in parentheses.
     fn sorted(&mut self, id: NodeId, order: &OrderBy) -> NodeId {
-        let scan::Found { mut reads, uses, .. } = self.scan(order, None);
+        let scan::SyntaxSummary { mut reads, uses, .. } = self.scan(order, None);
         let node = &mut self.plan.nodes[id];
         node.is_sorted = true;
         node.uses.add(uses);
@@ -219,7 +219,7 @@ impl<'a> Builder<'a> {
         self.add(OperatorKind::Opaque(obstacle), self.plan.nodes[id].shape.clone(), reads)
     }
 
-    fn limit(&mut self, inner: NodeId, clause: &str, mut found: scan::Found) -> NodeId {
+    fn limit(&mut self, inner: NodeId, clause: &str, mut found: scan::SyntaxSummary) -> NodeId {
         found.uses.mark(MarkKind::Limit, 0);
         let obstacle = Obstacle::new("limit", format!("`{clause}` picks from all rows"));
         let shape = self.plan.nodes[inner].shape.clone();
@@ -272,7 +272,7 @@ impl<'a> Builder<'a> {
             Cte::Building => drop(self.recursive.insert(name.clone())),
             Cte::Later | Cte::Hidden => self.plan.obstacle = Some(recursion(name)),
         }
-        Some(self.add(OperatorKind::Opaque(recursion(name)), Shape::unknown(), Vec::new()))
+        Some(self.add(OperatorKind::Opaque(recursion(name)), OutputShape::unknown(), Vec::new()))
     }
 
     /// A node of its own that has the column names of `name (a, b)`.
@@ -290,14 +290,14 @@ impl<'a> Builder<'a> {
         self.add(OperatorKind::Opaque(obstacle), renamed, vec![id])
     }
 
-    fn renamed(&self, shape: &Shape, alias: &TableAlias) -> Shape {
+    fn renamed(&self, shape: &OutputShape, alias: &TableAlias) -> OutputShape {
         let mut fields = if shape.has_known_order() { shape.fields.clone() } else { Vec::new() };
         let unnamed = Field { name: None, class: Class::Unknown };
         fields.resize(fields.len().max(alias.columns.len()), unnamed);
         for (field, column) in fields.iter_mut().zip(&alias.columns) {
             field.name = Some(self.plan.adapter.name(&column.name));
         }
-        Shape::new(fields, !shape.has_known_order(), false)
+        OutputShape::new(fields, !shape.has_known_order(), false)
     }
 
     fn body(&mut self, body: &SetExpr) -> NodeId {
@@ -317,7 +317,7 @@ impl<'a> Builder<'a> {
                         field.class = field.class.merge(self.lower(value, &view).class());
                     }
                 }
-                self.generated(values, Shape::new(fields, false, false))
+                self.generated(values, OutputShape::new(fields, false, false))
             }
             _ => {
                 let obstacle =
@@ -328,7 +328,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn generated(&mut self, syntax: &impl Visit, shape: Shape) -> NodeId {
+    fn generated(&mut self, syntax: &impl Visit, shape: OutputShape) -> NodeId {
         let found = self.scan(syntax, None);
         self.add_with(OperatorKind::Generated, shape, found)
     }
@@ -352,9 +352,9 @@ impl<'a> Builder<'a> {
         self.add(OperatorKind::SetOperation { branches, by_name, compares_rows }, shape, Vec::new())
     }
 
-    fn merged_shape(&self, branches: &[NodeId], by_name: bool) -> Shape {
+    fn merged_shape(&self, branches: &[NodeId], by_name: bool) -> OutputShape {
         let first = &self.plan.nodes[branches[0]].shape;
-        let mut shape = Shape::clone(first);
+        let mut shape = OutputShape::clone(first);
         for branch in &branches[1..] {
             let other = &self.plan.nodes[*branch].shape;
             for at in 0..shape.fields.len() {

@@ -6,8 +6,8 @@ use sqlparser::ast::{Expr, Value};
 
 use super::Builder;
 use super::outputs::Outputs;
-use super::scope::{Clause, View};
-use super::select::Draft;
+use super::scope::{Clause, ScopeView};
+use super::select::SelectDraft;
 use crate::analysis::adapter::{Adapter, Name};
 use crate::analysis::flow::{Need, Uses};
 use crate::analysis::functions;
@@ -40,7 +40,11 @@ impl Builder<'_> {
         self.unresolved.drain(start..).collect()
     }
 
-    pub(super) fn resolve_mentions(&mut self, mentions: IndexSet<Mention>, view: &View) -> Uses {
+    pub(super) fn resolve_mentions(
+        &mut self,
+        mentions: IndexSet<Mention>,
+        view: &ScopeView,
+    ) -> Uses {
         let mut uses = Uses::default();
         for mention in mentions {
             if !self.resolve_mention(&mention, view, &mut uses) {
@@ -51,7 +55,7 @@ impl Builder<'_> {
     }
 
     /// Returns whether the name surely means something in this select.
-    fn resolve_mention(&mut self, mention: &Mention, view: &View, uses: &mut Uses) -> bool {
+    fn resolve_mention(&mut self, mention: &Mention, view: &ScopeView, uses: &mut Uses) -> bool {
         let sources = &view.scope.sources;
         let named = |name: &Name| -> Vec<&Source> {
             sources.iter().filter(|source| source.name.as_ref() == Some(name)).collect()
@@ -104,7 +108,7 @@ impl Builder<'_> {
         exprs: impl IntoIterator<Item = &'e Expr>,
         clause: Clause,
         outputs: &Outputs,
-        draft: &mut Draft,
+        draft: &mut SelectDraft,
     ) -> Keys {
         let mut keys = Keys { shown: Some(Vec::new()), ..Keys::default() };
         for mut expr in exprs {

@@ -10,23 +10,23 @@ use sqlparser::ast::{
 use super::Builder;
 use super::names::{Mention, columns_named};
 use super::scope::{Alias, Clause, Scope};
-use super::select::Draft;
+use super::select::SelectDraft;
 use crate::analysis::adapter::{Adapter, Name};
-use crate::analysis::flow::{Item, Need, Uses};
-use crate::analysis::plan::{Field, Shape, Star};
-use crate::analysis::term::{Cause, Column, Slot, Term};
+use crate::analysis::flow::{ColumnFlow, Need, Uses};
+use crate::analysis::plan::{Field, OutputShape, Star};
+use crate::analysis::term::{Cause, ColumnRef, Slot, Term};
 
 /// Stars over joins of stars can double the columns at each step.
 const MAX_COLUMNS: usize = 5000;
 
 pub struct Outputs<'q> {
-    pub shape: Shape,
+    pub shape: OutputShape,
     pub terms: Vec<Term>,
     pub stars: Vec<Star>,
     /// The first terms, as far as their positions are certain.
     pub by_position: Vec<Term>,
     pub has_bare_column: bool,
-    pub items: Vec<Item>,
+    pub items: Vec<ColumnFlow>,
     pub may_multiply: bool,
     /// The expression of each column that is not from a star, with its index.
     written: Vec<(usize, &'q Expr)>,
@@ -39,7 +39,7 @@ impl Outputs<'_> {
     }
 }
 
-type Output = (Option<Name>, Term, Item);
+type Output = (Option<Name>, Term, ColumnFlow);
 
 #[derive(Default)]
 struct List {
@@ -101,7 +101,7 @@ impl Builder<'_> {
     pub(super) fn outputs<'q>(
         &mut self,
         syntax: &'q ast::Select,
-        draft: &mut Draft,
+        draft: &mut SelectDraft,
     ) -> Outputs<'q> {
         let mut written = Vec::new();
         let mut list = List::default();
@@ -144,12 +144,16 @@ impl Builder<'_> {
                 list.add_untraceable();
             }
         }
-        let (names, terms, items): (Vec<_>, Vec<Term>, Vec<Item>) =
+        let (names, terms, items): (Vec<_>, Vec<Term>, Vec<ColumnFlow>) =
             list.columns.into_iter().collect();
         let fields =
             names.into_iter().zip(&terms).map(|(name, term)| Field { name, class: term.class() });
         Outputs {
-            shape: Shape::new(fields.collect(), !list.stars.is_empty(), list.certain.is_some()),
+            shape: OutputShape::new(
+                fields.collect(),
+                !list.stars.is_empty(),
+                list.certain.is_some(),
+            ),
             by_position: terms[..list.certain.unwrap_or(terms.len())].to_vec(),
             terms,
             stars: list.stars,
@@ -166,7 +170,7 @@ impl Builder<'_> {
         expr: &Expr,
         alias: Option<&Ident>,
         list: &mut List,
-        draft: &mut Draft,
+        draft: &mut SelectDraft,
     ) -> bool {
         let adapter = self.plan.adapter;
         let mut found = self.scan_in(expr, Clause::Item, draft);
@@ -174,14 +178,14 @@ impl Builder<'_> {
         let mut name = alias.or(implicit_name(expr, adapter)).map(|name| adapter.name(name));
         if adapter == Adapter::DuckDb && alias.is_none() {
             let copied = match &term {
-                Term::Column(Column { source, slot: slot @ Slot::At(_), .. }) => {
+                Term::Column(ColumnRef { source, slot: slot @ Slot::At(_), .. }) => {
                     draft.scope.sources[*source].shape.name(slot)
                 }
                 _ => None,
             };
             name = name.map(|name| name.spelled_as(copied));
         }
-        let item = Item {
+        let item = ColumnFlow {
             uses: found.uses.clone(),
             is_clock: self.is_clock_constant(expr),
             is_from_star: false,
@@ -230,10 +234,10 @@ impl Builder<'_> {
         only: Option<usize>,
         options: &WildcardAdditionalOptions,
         list: &mut List,
-        draft: &mut Draft,
+        draft: &mut SelectDraft,
     ) {
         let mut found = self.scan_in(options, Clause::Item, draft);
-        let replacement = Item { uses: found.uses.clone(), ..Item::default() };
+        let replacement = ColumnFlow { uses: found.uses.clone(), ..ColumnFlow::default() };
         let edits = self.star_edits(options, &draft.scope);
         list.may_multiply |= found.may_multiply;
         // Which replacement reads what is not told apart, so what may be unsteady counts for all.
@@ -243,7 +247,11 @@ impl Builder<'_> {
             return list.add_untraceable();
         };
         let scope = &draft.scope;
-        let starred = |needs| Item { uses: Uses::of(needs), is_from_star: true, ..Item::default() };
+        let starred = |needs| ColumnFlow {
+            uses: Uses::of(needs),
+            is_from_star: true,
+            ..ColumnFlow::default()
+        };
         let named = |name: &Name| -> Vec<Need> {
             scope.sources.iter().flat_map(|source| columns_named(source, name)).collect()
         };
@@ -293,16 +301,16 @@ impl Builder<'_> {
             let at = columns.iter().position(is_edited);
             match (&edit, at) {
                 _ if count > 1 => return list.add_untraceable(),
-                (Edit::Drop(_), Some(at)) => drop(columns.remove(at)),
-                (Edit::Drop(_), None) => {}
-                (Edit::Replace(_, term), Some(at)) => {
+                (StarModifier::Drop(_), Some(at)) => drop(columns.remove(at)),
+                (StarModifier::Drop(_), None) => {}
+                (StarModifier::Replace(_, term), Some(at)) => {
                     (columns[at].1, columns[at].2) = (term.clone(), replacement.clone());
                 }
-                (Edit::Replace(name, term), None) => {
+                (StarModifier::Replace(name, term), None) => {
                     columns.push((Some(name.clone()), term.clone(), replacement.clone()))
                 }
-                (Edit::Rename(_, new), Some(at)) => columns[at].0 = Some(new.clone()),
-                (Edit::Rename(old, new), None) => {
+                (StarModifier::Rename(_, new), Some(at)) => columns[at].0 = Some(new.clone()),
+                (StarModifier::Rename(old, new), None) => {
                     let term = Term::opaque(Cause::Ambiguous, None);
                     columns.push((Some(new.clone()), term, starred(named(old))));
                 }
@@ -320,7 +328,11 @@ impl Builder<'_> {
     }
 
     /// `None` if the options are not understood.
-    fn star_edits(&self, options: &WildcardAdditionalOptions, scope: &Scope) -> Option<Vec<Edit>> {
+    fn star_edits(
+        &self,
+        options: &WildcardAdditionalOptions,
+        scope: &Scope,
+    ) -> Option<Vec<StarModifier>> {
         let name = |ident: &Ident| self.plan.adapter.name(ident);
         let mut edits = Vec::new();
         let excluded = match &options.opt_exclude {
@@ -330,37 +342,41 @@ impl Builder<'_> {
         };
         for path in excluded {
             let [only] = &path.0[..] else { return None };
-            edits.push(Edit::Drop(name(only.as_ident()?)));
+            edits.push(StarModifier::Drop(name(only.as_ident()?)));
         }
         if let Some(except) = &options.opt_except {
             let idents = [&except.first_element].into_iter().chain(&except.additional_elements);
-            edits.extend(idents.map(|ident| Edit::Drop(name(ident))));
+            edits.extend(idents.map(|ident| StarModifier::Drop(name(ident))));
         }
         for item in options.opt_replace.iter().flat_map(|replace| &replace.items) {
             let term = self.lower(&item.expr, &scope.view(Clause::Item));
-            edits.push(Edit::Replace(name(&item.column_name), term));
+            edits.push(StarModifier::Replace(name(&item.column_name), term));
         }
         let renamed = match &options.opt_rename {
             Some(RenameSelectItem::Single(one)) => std::slice::from_ref(one),
             Some(RenameSelectItem::Multiple(many)) => many,
             None => &[],
         };
-        edits.extend(renamed.iter().map(|one| Edit::Rename(name(&one.ident), name(&one.alias))));
+        edits.extend(
+            renamed.iter().map(|one| StarModifier::Rename(name(&one.ident), name(&one.alias))),
+        );
         (options.opt_ilike.is_none() && options.opt_alias.is_none()).then_some(edits)
     }
 }
 
 /// What `exclude`, `except`, `replace` or `rename` does to one column of a star.
-enum Edit {
+enum StarModifier {
     Drop(Name),
     Replace(Name, Term),
     Rename(Name, Name),
 }
 
-impl Edit {
+impl StarModifier {
     fn name(&self) -> &Name {
         match self {
-            Edit::Drop(name) | Edit::Replace(name, _) | Edit::Rename(name, _) => name,
+            StarModifier::Drop(name)
+            | StarModifier::Replace(name, _)
+            | StarModifier::Rename(name, _) => name,
         }
     }
 }

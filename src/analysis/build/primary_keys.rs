@@ -9,8 +9,8 @@ use super::Builder;
 use super::lower::name_of;
 use super::outputs::Outputs;
 use super::scan::has_aggregate_syntax;
-use super::scope::{Clause, View};
-use super::select::Draft;
+use super::scope::{Clause, ScopeView};
+use super::select::SelectDraft;
 use crate::analysis::adapter::Adapter;
 use crate::analysis::plan::{Grouping, OperatorKind};
 use crate::analysis::term::Term;
@@ -21,7 +21,7 @@ impl Builder<'_> {
         (syntax, order_by): (&ast::Select, Option<&OrderBy>),
         grouping: &Grouping,
         outputs: &Outputs,
-        draft: &mut Draft,
+        draft: &mut SelectDraft,
     ) {
         let GroupByExpr::Expressions(written, _) = &syntax.group_by else { return };
         if self.plan.adapter != Adapter::Postgres {
@@ -73,7 +73,7 @@ fn meant_by<'q>(key: &Expr, items: &'q [SelectItem]) -> Option<&'q Expr> {
 /// Finds the sources whose columns are used outside all keys and aggregates.
 struct Ungrouped<'w, 'a> {
     builder: &'w Builder<'a>,
-    view: View<'w>,
+    view: ScopeView<'w>,
     keys: &'w [Term],
     written: Vec<&'w Expr>,
     /// How many expressions deep the walk is in a key or an aggregate.

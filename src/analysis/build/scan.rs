@@ -13,16 +13,16 @@ use super::Builder;
 use super::calls::last_name;
 use super::lower::{is_literal, name_of};
 use super::names::Mention;
-use super::scope::View;
+use super::scope::ScopeView;
 use crate::analysis::adapter::Adapter;
 use crate::analysis::flow::{MarkKind, Need, Uses};
 use crate::analysis::plan::{NodeId, Window};
-use crate::analysis::term::{Column, Term};
+use crate::analysis::term::{ColumnRef, Term};
 use crate::analysis::{Obstacle, functions};
 
 /// What a piece of syntax holds, outside its subqueries. Calls are given by their first tokens.
 #[derive(Default)]
-pub struct Found {
+pub struct SyntaxSummary {
     pub reads: Vec<NodeId>,
     pub windows: Vec<Window>,
     pub aggregate: Option<usize>,
@@ -41,11 +41,11 @@ pub struct Found {
     /// It may stand for several columns.
     pub expands: bool,
     /// The columns that it names, if the model takes a window.
-    pub columns: Vec<Column>,
+    pub columns: Vec<ColumnRef>,
 }
 
-impl Found {
-    pub fn absorb(&mut self, other: Found) {
+impl SyntaxSummary {
+    pub fn absorb(&mut self, other: SyntaxSummary) {
         self.reads.extend(other.reads);
         self.windows.extend(other.windows);
         self.pseudo_columns.extend(other.pseudo_columns);
@@ -58,21 +58,25 @@ impl Found {
 }
 
 #[derive(Clone, Copy)]
-pub struct Context<'s> {
-    pub view: &'s View<'s>,
+pub struct ScanContext<'s> {
+    pub view: &'s ScopeView<'s>,
     pub named_windows: &'s [NamedWindowDefinition],
 }
 
 impl Builder<'_> {
     /// Builds each subquery in `syntax`. Without a context, window functions are obstacles.
-    pub(super) fn scan(&mut self, syntax: &impl Visit, context: Option<Context>) -> Found {
+    pub(super) fn scan(
+        &mut self,
+        syntax: &impl Visit,
+        context: Option<ScanContext>,
+    ) -> SyntaxSummary {
         let mut scanner = Scanner {
             builder: self,
             context,
             depth: 0,
             constant_depth: 0,
             mentions: IndexSet::new(),
-            found: Found::default(),
+            found: SyntaxSummary::default(),
         };
         let _ = syntax.visit(&mut scanner);
         let Scanner { mentions, mut found, .. } = scanner;
@@ -88,13 +92,13 @@ impl Builder<'_> {
 
 struct Scanner<'b, 'a, 's> {
     builder: &'b mut Builder<'a>,
-    context: Option<Context<'s>>,
+    context: Option<ScanContext<'s>>,
     /// How many subqueries deep the walk is.
     depth: usize,
     /// How many expressions deep it is in a constant that reads the clock.
     constant_depth: usize,
     mentions: IndexSet<Mention>,
-    found: Found,
+    found: SyntaxSummary,
 }
 
 impl Visitor for Scanner<'_, '_, '_> {

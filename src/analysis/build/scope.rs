@@ -47,14 +47,14 @@ pub enum Clause {
     OrderBy,
 }
 
-pub struct View<'s> {
+pub struct ScopeView<'s> {
     pub scope: &'s Scope,
     pub clause: Clause,
 }
 
 impl Scope {
-    pub fn view(&self, clause: Clause) -> View<'_> {
-        View { scope: self, clause }
+    pub fn view(&self, clause: Clause) -> ScopeView<'_> {
+        ScopeView { scope: self, clause }
     }
 
     pub fn source_named(&self, name: &Name) -> Option<usize> {
@@ -64,7 +64,7 @@ impl Scope {
     }
 }
 
-pub enum Meaning {
+pub enum Resolution {
     Certain(Term),
     /// If any source has the column, it is this.
     Likely(Term),
@@ -74,7 +74,7 @@ pub enum Meaning {
 
 impl Builder<'_> {
     /// The column of these sources that a bare name means.
-    pub(super) fn column(&self, name: &Name, scope: &Scope, among: Range<usize>) -> Meaning {
+    pub(super) fn column(&self, name: &Name, scope: &Scope, among: Range<usize>) -> Resolution {
         let merged = scope.merged.iter().rfind(|merged| {
             merged.name == *name
                 && among.start <= merged.sources.start
@@ -90,7 +90,7 @@ impl Builder<'_> {
             match source.shape.lookup(name) {
                 Lookup::Found(slot) => found.push(source.column(index, slot)),
                 Lookup::Maybe(slot) => maybe.push((index, source.column(index, slot))),
-                Lookup::Ambiguous => return Meaning::Unclear,
+                Lookup::Ambiguous => return Resolution::Unclear,
                 Lookup::Missing => {}
             }
         }
@@ -99,10 +99,10 @@ impl Builder<'_> {
         }
         match (&found[..], &maybe[..]) {
             // Were it in another source too, the engine would refuse the query.
-            ([term], _) => Meaning::Certain(term.clone()),
-            ([], [(_, term)]) => Meaning::Likely(term.clone()),
-            ([], []) => Meaning::Missing,
-            _ => Meaning::Unclear,
+            ([term], _) => Resolution::Certain(term.clone()),
+            ([], [(_, term)]) => Resolution::Likely(term.clone()),
+            ([], []) => Resolution::Missing,
+            _ => Resolution::Unclear,
         }
     }
 
@@ -118,7 +118,7 @@ impl Builder<'_> {
         }
     }
 
-    pub(super) fn visible_alias<'s>(&self, name: &Name, view: &View<'s>) -> Option<&'s Alias> {
+    pub(super) fn visible_alias<'s>(&self, name: &Name, view: &ScopeView<'s>) -> Option<&'s Alias> {
         let adapter = self.plan.adapter;
         let sees_aliases = match view.clause {
             Clause::Item | Clause::Where => adapter.has_lateral_aliases(),
@@ -135,12 +135,12 @@ impl Builder<'_> {
     }
 
     /// Whether a name that is both a column and an alias means the column.
-    pub(super) fn prefers_column(&self, view: &View) -> bool {
+    pub(super) fn prefers_column(&self, view: &ScopeView) -> bool {
         !matches!(view.clause, Clause::Late | Clause::OrderBy)
             && matches!(self.plan.adapter, Adapter::Postgres | Adapter::DuckDb | Adapter::Snowflake)
     }
 
-    pub(super) fn resolve(&self, ident: &Ident, view: &View) -> Term {
+    pub(super) fn resolve(&self, ident: &Ident, view: &ScopeView) -> Term {
         let adapter = self.plan.adapter;
         let name = adapter.name(ident);
         let scope = view.scope;
@@ -155,19 +155,19 @@ impl Builder<'_> {
         let column = self.column(&name, scope, 0..scope.sources.len());
         let Some(alias) = alias else {
             return match column {
-                Meaning::Certain(term) | Meaning::Likely(term) => term,
-                Meaning::Unclear | Meaning::Missing => unclear(Vec::new()),
+                Resolution::Certain(term) | Resolution::Likely(term) => term,
+                Resolution::Unclear | Resolution::Missing => unclear(Vec::new()),
             };
         };
         let aliased = alias.term.clone().unwrap_or_else(|| unclear(Vec::new()));
         let column_wins = self.prefers_column(view);
-        let is_surely_column = alias.shadows_column || matches!(column, Meaning::Certain(_));
+        let is_surely_column = alias.shadows_column || matches!(column, Resolution::Certain(_));
         match column {
             _ if self.loosened == Some(Rule::Alias) => aliased,
-            Meaning::Missing => aliased,
+            Resolution::Missing => aliased,
             _ if self.plan.is_forecast && !is_surely_column && alias.term.is_some() => aliased,
-            Meaning::Unclear => unclear(Vec::new()),
-            Meaning::Certain(term) | Meaning::Likely(term) => {
+            Resolution::Unclear => unclear(Vec::new()),
+            Resolution::Certain(term) | Resolution::Likely(term) => {
                 let is_trusted = is_surely_column || self.plan.is_forecast;
                 match term == aliased || (column_wins && is_trusted) {
                     true => term,
@@ -178,7 +178,7 @@ impl Builder<'_> {
     }
 
     /// `source.column`, or fields of either.
-    pub(super) fn resolve_path(&self, parts: &[Ident], view: &View) -> Term {
+    pub(super) fn resolve_path(&self, parts: &[Ident], view: &ScopeView) -> Term {
         let adapter = self.plan.adapter;
         let unclear = || Term::opaque(Cause::Ambiguous, self.text().index(parts[0].span));
         let is_source = |part: &Ident| view.scope.source_named(&adapter.name(part));

@@ -6,27 +6,27 @@ use super::Builder;
 use super::comparisons::Comparisons;
 use super::names::Mention;
 use super::outputs::Outputs;
-use super::scan::{Context, Found};
+use super::scan::{ScanContext, SyntaxSummary};
 use super::scope::{Clause, Scope};
 use crate::analysis::adapter::Adapter;
 use crate::analysis::class::Class;
 use crate::analysis::flow::{Need, Uses};
 use crate::analysis::plan::{
-    Distinct, Equality, Lookup, NodeId, OperatorKind, Select, Shape, Source, WindowFilter,
+    Distinct, Equality, Lookup, NodeId, OperatorKind, OutputShape, Select, Source, WindowFilter,
 };
 use crate::analysis::term::{Slot, Term};
 use crate::analysis::{Obstacle, Rule};
 
 /// A select while it is being read.
 #[derive(Default)]
-pub struct Draft<'q> {
+pub struct SelectDraft<'q> {
     pub scope: Scope,
-    pub found: Found,
+    pub found: SyntaxSummary,
     pub named_windows: &'q [NamedWindowDefinition],
     pub window_filters: Vec<WindowFilter>,
 }
 
-impl Draft<'_> {
+impl SelectDraft<'_> {
     pub fn refuse(&mut self, what: &str) {
         self.found.obstacle.get_or_insert_with(|| Obstacle::not_understood(what));
     }
@@ -36,7 +36,8 @@ impl Builder<'_> {
     pub(super) fn select(&mut self, syntax: &ast::Select, order_by: Option<&OrderBy>) -> NodeId {
         let (outer_names, first_unresolved) = (self.range_names.len(), self.unresolved.len());
         let token = self.text().index(syntax.select_token.0.span).unwrap_or_default();
-        let mut draft = Draft { named_windows: &syntax.named_window, ..Draft::default() };
+        let mut draft =
+            SelectDraft { named_windows: &syntax.named_window, ..SelectDraft::default() };
         self.declare_aliases(&syntax.projection, &mut draft.scope);
         let from = self.from(&syntax.from, &mut draft);
         let outputs = self.outputs(syntax, &mut draft);
@@ -64,7 +65,7 @@ impl Builder<'_> {
         self.protect_whole_rows(&mut draft);
         self.range_names.truncate(outer_names);
 
-        let Draft { scope, mut found, window_filters, .. } = draft;
+        let SelectDraft { scope, mut found, window_filters, .. } = draft;
         if found.obstacle.is_some() {
             found.uses.needs.extend(scope.sources.iter().map(|source| Need::Columns(source.node)));
         }
@@ -135,7 +136,12 @@ impl Builder<'_> {
         })
     }
 
-    fn order(&self, order_by: Option<&OrderBy>, outputs: &Outputs, draft: &Draft) -> Vec<Term> {
+    fn order(
+        &self,
+        order_by: Option<&OrderBy>,
+        outputs: &Outputs,
+        draft: &SelectDraft,
+    ) -> Vec<Term> {
         let view = draft.scope.view(Clause::OrderBy);
         match order_by.map(|order| &order.kind) {
             None => Vec::new(),
@@ -147,7 +153,7 @@ impl Builder<'_> {
     }
 
     /// The pairs of terms of which a condition requires the first to be no greater than the second.
-    pub(super) fn orderings(&self, whole: &Expr, draft: &Draft) -> Vec<[Term; 2]> {
+    pub(super) fn orderings(&self, whole: &Expr, draft: &SelectDraft) -> Vec<[Term; 2]> {
         use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq};
         let pairs = conjuncts(whole).into_iter().flat_map(|part| match part {
             Expr::BinaryOp { left, op: Lt | LtEq, right } => vec![[left, right]],
@@ -161,7 +167,7 @@ impl Builder<'_> {
     }
 
     /// On Postgres a table's row has the table's type, which a subquery's has not.
-    fn protect_whole_rows(&self, draft: &mut Draft) {
+    fn protect_whole_rows(&self, draft: &mut SelectDraft) {
         for source in &mut draft.scope.sources {
             if self.plan.adapter == Adapter::Postgres
                 && self.plan.table(source.node).is_some()
@@ -173,7 +179,7 @@ impl Builder<'_> {
     }
 
     /// The terms that `where` or `qualify` requires to be one whole number.
-    fn fixed_terms(&self, syntax: &ast::Select, draft: &Draft) -> Vec<Term> {
+    fn fixed_terms(&self, syntax: &ast::Select, draft: &SelectDraft) -> Vec<Term> {
         let mut fixed = Vec::new();
         for (whole, clause) in [(&syntax.selection, Clause::Where), (&syntax.qualify, Clause::Late)]
         {
@@ -193,12 +199,17 @@ impl Builder<'_> {
         fixed
     }
 
-    pub(super) fn scan_in(&mut self, syntax: &impl Visit, clause: Clause, draft: &Draft) -> Found {
+    pub(super) fn scan_in(
+        &mut self,
+        syntax: &impl Visit,
+        clause: Clause,
+        draft: &SelectDraft,
+    ) -> SyntaxSummary {
         let view = draft.scope.view(clause);
-        self.scan(syntax, Some(Context { view: &view, named_windows: draft.named_windows }))
+        self.scan(syntax, Some(ScanContext { view: &view, named_windows: draft.named_windows }))
     }
 
-    pub(super) fn absorb(&mut self, syntax: &impl Visit, clause: Clause, draft: &mut Draft) {
+    pub(super) fn absorb(&mut self, syntax: &impl Visit, clause: Clause, draft: &mut SelectDraft) {
         let found = self.scan_in(syntax, clause, draft);
         draft.found.absorb(found);
     }
@@ -208,7 +219,7 @@ impl Builder<'_> {
         &mut self,
         whole: &Expr,
         clause: Clause,
-        draft: &mut Draft,
+        draft: &mut SelectDraft,
     ) -> Vec<Equality> {
         let mut equalities = Vec::new();
         for part in conjuncts(whole) {
@@ -224,7 +235,7 @@ impl Builder<'_> {
         equalities
     }
 
-    fn equality(&self, condition: &Expr, clause: Clause, draft: &Draft) -> Option<Equality> {
+    fn equality(&self, condition: &Expr, clause: Clause, draft: &SelectDraft) -> Option<Equality> {
         let Expr::BinaryOp { left, op, right } = condition else { return None };
         let is_equality = *op == BinaryOperator::Eq || self.loosened == Some(Rule::JoinEquality);
         if !is_equality || draft.scope.sources.len() < 2 {
@@ -237,8 +248,8 @@ impl Builder<'_> {
     fn window_filter(
         &self,
         condition: &Expr,
-        found: &Found,
-        draft: &Draft,
+        found: &SyntaxSummary,
+        draft: &SelectDraft,
     ) -> Option<WindowFilter> {
         let token = found.window_token?;
         let lower = |bound: &Expr| Some(self.lower(bound, &draft.scope.view(Clause::Where)));
@@ -256,7 +267,7 @@ impl Builder<'_> {
         &self,
         syntax: &ast::Select,
         by_position: &[Term],
-        draft: &Draft,
+        draft: &SelectDraft,
     ) -> Option<Distinct> {
         match syntax.distinct.as_ref()? {
             ast::Distinct::All => None,
@@ -270,7 +281,7 @@ impl Builder<'_> {
         }
     }
 
-    fn rare_clauses(&mut self, syntax: &ast::Select, draft: &mut Draft) {
+    fn rare_clauses(&mut self, syntax: &ast::Select, draft: &mut SelectDraft) {
         let is_plain = syntax.lateral_views.is_empty()
             && syntax.connect_by.is_empty()
             && syntax.prewhere.is_none()
@@ -293,7 +304,7 @@ impl Builder<'_> {
     }
 
     /// A table whose hidden columns the select uses cannot be wrapped in `select *`.
-    fn protect_pseudo_columns(&self, draft: &mut Draft) {
+    fn protect_pseudo_columns(&self, draft: &mut SelectDraft) {
         for ident in &draft.found.pseudo_columns {
             let name = self.plan.adapter.name(ident);
             for source in &mut draft.scope.sources {
@@ -322,7 +333,7 @@ fn conjuncts(whole: &Expr) -> Vec<&Expr> {
 }
 
 /// Turns the aliases that an expression uses into columns of its select, which is the node `id`.
-fn bind_aliases(uses: &mut Uses, id: NodeId, shape: &Shape) {
+fn bind_aliases(uses: &mut Uses, id: NodeId, shape: &OutputShape) {
     for alias in std::mem::take(&mut uses.aliases) {
         uses.needs.push(match shape.lookup(&alias) {
             Lookup::Found(slot @ Slot::At(_)) => Need::Column(id, slot),

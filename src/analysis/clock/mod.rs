@@ -12,7 +12,7 @@ pub use self::spellings::is_clock;
 pub(super) use self::spellings::{is_relative_day, readings};
 use super::adapter::Adapter;
 use super::flow::{Flow, MarkKind, Need, Reached};
-use super::plan::Plan;
+use super::plan::QueryPlan;
 use super::term::Slot;
 use super::{Question, TableName, TypedName, build, dependencies, on_big_stack};
 use crate::sql::scan::{self, TokenKind};
@@ -140,7 +140,7 @@ impl ClockUse {
     }
 }
 
-fn roles(plan: &Plan, question: &Question) -> Roles {
+fn roles(plan: &QueryPlan, question: &Question) -> Roles {
     let flow = Flow::new(plan);
     let clock_tokens = |reached: Reached| -> HashSet<usize> {
         let marks = reached.marks.into_iter().map(|(_, mark)| mark);

@@ -61,7 +61,7 @@ impl ClockPins {
             let code: Vec<Token> = scan::code(sql).collect();
             for item in select_items(&code) {
                 if let (Some(alias), Some(last)) = (self.aliases.get(&words(item)), item.last()) {
-                    edits.push((last.place().end..last.place().end, format!(" as {alias}")));
+                    edits.push((last.span().end..last.span().end, format!(" as {alias}")));
                 }
             }
             edits.sort_by_key(|(bytes, _)| bytes.start);
@@ -85,12 +85,12 @@ impl ClockPins {
 
 /// The items of select lists that are one reading and nothing more.
 pub fn bare_readings(sql: &str, adapter: Adapter) -> Vec<String> {
-    let places: Vec<Range<usize>> =
+    let spans: Vec<Range<usize>> =
         readings(sql, adapter).into_iter().map(|one| one.bytes).collect();
     let code: Vec<Token> = scan::code(sql).collect();
     let items = select_items(&code).into_iter();
-    let items = items.filter_map(|item| Some(item.first()?.start..item.last()?.place().end));
-    items.filter(|bytes| places.contains(bytes)).map(|bytes| sql[bytes].to_owned()).collect()
+    let items = items.filter_map(|item| Some(item.first()?.start..item.last()?.span().end));
+    items.filter(|bytes| spans.contains(bytes)).map(|bytes| sql[bytes].to_owned()).collect()
 }
 
 fn words(tokens: &[Token]) -> Vec<String> {

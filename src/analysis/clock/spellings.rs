@@ -9,7 +9,7 @@ use crate::sql::scan::{self, Token, TokenKind};
 
 /// What a reading gives, in the session's zone unless it says otherwise.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Gives {
+enum ClockValue {
     Instant,
     Date,
     Timestamp,
@@ -24,72 +24,72 @@ enum Gives {
 const WORD: bool = true;
 const CALL: bool = false;
 
-type Function = (&'static str, bool, Gives);
+type Function = (&'static str, bool, ClockValue);
 
 const STANDARD: &[Function] = &[
-    ("current_timestamp", WORD, Gives::Instant),
-    ("current_date", WORD, Gives::Date),
-    ("current_time", WORD, Gives::ZonedTime),
+    ("current_timestamp", WORD, ClockValue::Instant),
+    ("current_date", WORD, ClockValue::Date),
+    ("current_time", WORD, ClockValue::ZonedTime),
 ];
 
 const POSTGRES: &[Function] = &[
-    ("localtimestamp", WORD, Gives::Timestamp),
-    ("localtime", WORD, Gives::Time),
-    ("now", CALL, Gives::Instant),
-    ("transaction_timestamp", CALL, Gives::Instant),
-    ("statement_timestamp", CALL, Gives::Instant),
-    ("clock_timestamp", CALL, Gives::Instant),
-    ("timeofday", CALL, Gives::Other),
+    ("localtimestamp", WORD, ClockValue::Timestamp),
+    ("localtime", WORD, ClockValue::Time),
+    ("now", CALL, ClockValue::Instant),
+    ("transaction_timestamp", CALL, ClockValue::Instant),
+    ("statement_timestamp", CALL, ClockValue::Instant),
+    ("clock_timestamp", CALL, ClockValue::Instant),
+    ("timeofday", CALL, ClockValue::Other),
 ];
 
 const DUCKDB: &[Function] = &[
-    ("localtimestamp", WORD, Gives::Timestamp),
-    ("localtime", WORD, Gives::Time),
-    ("now", CALL, Gives::Instant),
-    ("today", CALL, Gives::Date),
-    ("get_current_timestamp", CALL, Gives::Instant),
-    ("transaction_timestamp", CALL, Gives::Instant),
-    ("current_localtimestamp", CALL, Gives::Timestamp),
-    ("current_localtime", CALL, Gives::Time),
-    ("get_current_time", CALL, Gives::ZonedTime),
-    ("ago", CALL, Gives::Other),
+    ("localtimestamp", WORD, ClockValue::Timestamp),
+    ("localtime", WORD, ClockValue::Time),
+    ("now", CALL, ClockValue::Instant),
+    ("today", CALL, ClockValue::Date),
+    ("get_current_timestamp", CALL, ClockValue::Instant),
+    ("transaction_timestamp", CALL, ClockValue::Instant),
+    ("current_localtimestamp", CALL, ClockValue::Timestamp),
+    ("current_localtime", CALL, ClockValue::Time),
+    ("get_current_time", CALL, ClockValue::ZonedTime),
+    ("ago", CALL, ClockValue::Other),
 ];
 
 const TRINO: &[Function] = &[
-    ("localtimestamp", WORD, Gives::Timestamp),
-    ("localtime", WORD, Gives::Time),
-    ("now", CALL, Gives::Instant),
-    ("td_scheduled_time", CALL, Gives::Other),
+    ("localtimestamp", WORD, ClockValue::Timestamp),
+    ("localtime", WORD, ClockValue::Time),
+    ("now", CALL, ClockValue::Instant),
+    ("td_scheduled_time", CALL, ClockValue::Other),
 ];
 
 const BIGQUERY: &[Function] =
-    &[("current_datetime", WORD, Gives::Timestamp), ("current_time", WORD, Gives::Time)];
+    &[("current_datetime", WORD, ClockValue::Timestamp), ("current_time", WORD, ClockValue::Time)];
 
 const SNOWFLAKE: &[Function] = &[
-    ("localtimestamp", WORD, Gives::Instant),
-    ("localtime", WORD, Gives::Time),
-    ("current_time", WORD, Gives::Time),
-    ("getdate", CALL, Gives::Instant),
-    ("systimestamp", CALL, Gives::Instant),
-    ("sysdate", CALL, Gives::UtcTimestamp),
+    ("localtimestamp", WORD, ClockValue::Instant),
+    ("localtime", WORD, ClockValue::Time),
+    ("current_time", WORD, ClockValue::Time),
+    ("getdate", CALL, ClockValue::Instant),
+    ("systimestamp", CALL, ClockValue::Instant),
+    ("sysdate", CALL, ClockValue::UtcTimestamp),
 ];
 
 /// Their types are asked of the engine.
 const OTHER: &[Function] = &[
-    ("localtimestamp", WORD, Gives::Timestamp),
-    ("localtime", WORD, Gives::Other),
-    ("current_time", WORD, Gives::Other),
-    ("sysdate", WORD, Gives::Other),
-    ("systimestamp", WORD, Gives::Other),
-    ("now", CALL, Gives::Instant),
-    ("today", CALL, Gives::Date),
-    ("curdate", CALL, Gives::Date),
-    ("getdate", CALL, Gives::Timestamp),
-    ("getutcdate", CALL, Gives::Other),
-    ("sysdatetime", CALL, Gives::Other),
-    ("utc_timestamp", CALL, Gives::Other),
-    ("yesterday", CALL, Gives::Other),
-    ("timeofday", CALL, Gives::Other),
+    ("localtimestamp", WORD, ClockValue::Timestamp),
+    ("localtime", WORD, ClockValue::Other),
+    ("current_time", WORD, ClockValue::Other),
+    ("sysdate", WORD, ClockValue::Other),
+    ("systimestamp", WORD, ClockValue::Other),
+    ("now", CALL, ClockValue::Instant),
+    ("today", CALL, ClockValue::Date),
+    ("curdate", CALL, ClockValue::Date),
+    ("getdate", CALL, ClockValue::Timestamp),
+    ("getutcdate", CALL, ClockValue::Other),
+    ("sysdatetime", CALL, ClockValue::Other),
+    ("utc_timestamp", CALL, ClockValue::Other),
+    ("yesterday", CALL, ClockValue::Other),
+    ("timeofday", CALL, ClockValue::Other),
 ];
 
 fn functions(adapter: Adapter) -> impl Iterator<Item = &'static Function> {
@@ -116,7 +116,7 @@ pub struct Reading {
     pub bytes: Range<usize>,
     /// With its name in lower case, and without spaces.
     pub spelling: String,
-    gives: Gives,
+    gives: ClockValue,
     /// A precision or a zone.
     argument: Option<String>,
 }
@@ -130,9 +130,9 @@ fn reading_at(code: &[Token], at: usize, adapter: Adapter) -> Option<Reading> {
     let text = |at: usize| code.get(at).map_or("", |token| token.text);
     let is = |at: usize, word: &str| code.get(at).is_some_and(|token| token.is_word(word));
     let other = |first: usize| Reading {
-        bytes: code[first].start..code[at].place().end,
+        bytes: code[first].start..code[at].span().end,
         spelling: code[at].text.to_lowercase(),
-        gives: Gives::Other,
+        gives: ClockValue::Other,
         argument: None,
     };
     if code[at].kind == TokenKind::String {
@@ -167,7 +167,7 @@ fn reading_at(code: &[Token], at: usize, adapter: Adapter) -> Option<Reading> {
         (false, ..) => return None,
     };
     let arguments: String = code[at + 1..=last].iter().map(|token| token.text).collect();
-    let bytes = code[first].start..code[last].place().end;
+    let bytes = code[first].start..code[last].span().end;
     Some(Reading { bytes, spelling: name + &arguments, gives, argument })
 }
 
@@ -219,7 +219,7 @@ pub fn instant_query(adapter: Adapter) -> Option<&'static str> {
 impl Reading {
     /// Whether its value follows from that of `current_timestamp` by a cast.
     pub fn follows_from_instant(&self) -> bool {
-        self.gives != Gives::Other
+        self.gives != ClockValue::Other
     }
 
     /// SQL of the same type for its value at an instant.
@@ -230,10 +230,10 @@ impl Reading {
             let instant = format!("timestamp('{utc}+00')");
             let zone = argument.map_or(String::new(), |zone| format!(", {zone}"));
             return match self.gives {
-                Gives::Instant => Some(instant),
-                Gives::Date => Some(format!("date({instant}{zone})")),
-                Gives::Timestamp => Some(format!("datetime({instant}{zone})")),
-                Gives::Time => Some(format!("time({instant}{zone})")),
+                ClockValue::Instant => Some(instant),
+                ClockValue::Date => Some(format!("date({instant}{zone})")),
+                ClockValue::Timestamp => Some(format!("datetime({instant}{zone})")),
+                ClockValue::Time => Some(format!("time({instant}{zone})")),
                 _ => None,
             };
         }
@@ -252,18 +252,18 @@ impl Reading {
         };
         let cast = |data_type: String| Some(format!("cast({instant} as {data_type})"));
         match (self.gives, adapter) {
-            (Gives::Instant, _) if digits.is_empty() => Some(instant.clone()),
-            (Gives::Instant, Adapter::Snowflake) => cast(format!("timestamp_ltz{digits}")),
-            (Gives::Instant, _) => cast(format!("timestamp{digits} with time zone")),
-            (Gives::Date, _) => cast("date".into()),
-            (Gives::Timestamp, _) => cast(format!("timestamp{digits}")),
-            (Gives::UtcTimestamp, _) => Some(format!("cast('{utc}' as timestamp_ntz)")),
-            (Gives::Time, Adapter::DuckDb) => {
+            (ClockValue::Instant, _) if digits.is_empty() => Some(instant.clone()),
+            (ClockValue::Instant, Adapter::Snowflake) => cast(format!("timestamp_ltz{digits}")),
+            (ClockValue::Instant, _) => cast(format!("timestamp{digits} with time zone")),
+            (ClockValue::Date, _) => cast("date".into()),
+            (ClockValue::Timestamp, _) => cast(format!("timestamp{digits}")),
+            (ClockValue::UtcTimestamp, _) => Some(format!("cast('{utc}' as timestamp_ntz)")),
+            (ClockValue::Time, Adapter::DuckDb) => {
                 Some(format!("cast(cast({instant} as timestamp) as time)"))
             }
-            (Gives::Time, _) => cast(format!("time{digits}")),
-            (Gives::ZonedTime, _) => cast(format!("time{digits} with time zone")),
-            (Gives::Other, _) => None,
+            (ClockValue::Time, _) => cast(format!("time{digits}")),
+            (ClockValue::ZonedTime, _) => cast(format!("time{digits} with time zone")),
+            (ClockValue::Other, _) => None,
         }
     }
 }

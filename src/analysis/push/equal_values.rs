@@ -1,7 +1,7 @@
 //! Values can compare equal and still differ: `citext`, text under a collation, `1.0` and `1.00`,
 //! or one instant in two zones. A function of such a key may part the rows of one group.
 
-use super::{Demand, Outcome, Pusher};
+use super::{Demand, PushResult, Pusher};
 use crate::analysis::class::Class;
 use crate::analysis::plan::NodeId;
 use crate::analysis::term::{Form, Term};
@@ -34,7 +34,7 @@ impl Pusher<'_> {
     }
 
     /// For `distinct` and `union`, with a demand on the node's own columns.
-    pub(super) fn check_equal_rows(&self, id: NodeId, demand: &Demand) -> Outcome<()> {
+    pub(super) fn check_equal_rows(&self, id: NodeId, demand: &Demand) -> PushResult<()> {
         let parts_rows = |term: &&Term| {
             let columns: Vec<Term> =
                 term.columns().into_iter().cloned().map(Term::Column).collect();

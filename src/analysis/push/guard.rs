@@ -4,7 +4,7 @@
 use super::{Demand, Pusher};
 use crate::analysis::Rule;
 use crate::analysis::chain::chain;
-use crate::analysis::plan::{Plan, Select};
+use crate::analysis::plan::{QueryPlan, Select};
 use crate::analysis::term::{Form, Term};
 
 impl Pusher<'_> {
@@ -50,6 +50,6 @@ impl Pusher<'_> {
 }
 
 /// The text that a chain makes of a time is always fit for its next step.
-pub fn may_fail(term: &Term, plan: &Plan) -> bool {
+pub fn may_fail(term: &Term, plan: &QueryPlan) -> bool {
     term.may_fail() && chain(term, plan).is_none_or(|chain| chain.root.may_fail())
 }

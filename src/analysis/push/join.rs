@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use super::{Demand, Outcome, Pusher, Route};
+use super::{Demand, PushResult, Pusher, Route};
 use crate::analysis::Rule;
 use crate::analysis::class::Class;
 use crate::analysis::parse::shorten;
-use crate::analysis::plan::{Equality, Join, JoinKind, NodeId, Select, Tree};
+use crate::analysis::plan::{Equality, Join, JoinKind, JoinTree, NodeId, Select};
 use crate::analysis::term::Term;
 
 #[derive(Clone, Copy)]
-pub struct At<'s> {
+pub struct JoinContext<'s> {
     pub id: NodeId,
     pub select: &'s Select,
     /// The equalities of `where`, while they hold for every row that matters.
@@ -23,28 +23,30 @@ impl Pusher<'_> {
         id: NodeId,
         select: &Select,
         demand: &Demand,
-    ) -> Outcome<Route> {
+    ) -> PushResult<Route> {
         match &select.from {
-            Some(tree) => {
-                self.limit_tree(At { id, select, filters: &select.equalities }, tree, demand)
-            }
+            Some(tree) => self.limit_tree(
+                JoinContext { id, select, filters: &select.equalities },
+                tree,
+                demand,
+            ),
             None => self.blocked(id, "no table", "a select has no `from`".into()),
         }
     }
 
-    fn limit_tree(&self, at: At, tree: &Tree, demand: &Demand) -> Outcome<Route> {
+    fn limit_tree(&self, at: JoinContext, tree: &JoinTree, demand: &Demand) -> PushResult<Route> {
         match tree {
-            Tree::Source(input) => self.limit_source(at.id, at.select, *input, demand),
-            Tree::Join(join) if *demand == Demand::AnyKey => self.split_join(at, join),
-            Tree::Join(join) => self.limit_join(at, join, demand),
+            JoinTree::Source(input) => self.limit_source(at.id, at.select, *input, demand),
+            JoinTree::Join(join) if *demand == Demand::AnyKey => self.split_join(at, join),
+            JoinTree::Join(join) => self.limit_join(at, join, demand),
         }
     }
 
-    fn limit_join(&self, at: At, join: &Join, demand: &Demand) -> Outcome<Route> {
+    fn limit_join(&self, at: JoinContext, join: &Join, demand: &Demand) -> PushResult<Route> {
         self.spend(at.id)?;
         let pairs = self.pairs(at, join, demand);
         let sides = [&join.left, &join.right];
-        let inside = At { filters: &[], ..at };
+        let inside = JoinContext { filters: &[], ..at };
         if let Some([left, right]) = self.split_coalesce(demand, join, &pairs)
             && join.kind == JoinKind::Full
         {
@@ -85,9 +87,14 @@ impl Pusher<'_> {
     }
 
     /// The join's equalities between its two sides, left term first.
-    fn pairs<'s>(&self, at: At<'s>, join: &'s Join, demand: &Demand) -> Vec<[&'s Term; 2]> {
+    fn pairs<'s>(
+        &self,
+        at: JoinContext<'s>,
+        join: &'s Join,
+        demand: &Demand,
+    ) -> Vec<[&'s Term; 2]> {
         let filters = if join.kind == JoinKind::Inner { at.filters } else { &[] };
-        let is_of = |term: &Term, side: &Tree| {
+        let is_of = |term: &Term, side: &JoinTree| {
             let columns = term.columns();
             term.first_opaque().is_none()
                 && !columns.is_empty()
@@ -164,11 +171,12 @@ impl Pusher<'_> {
 
     /// Splits a join's rows by any key. Its own keys come first if they limit a costly side,
     /// or one that may be unstable.
-    fn split_join(&self, at: At, join: &Join) -> Outcome<Route> {
-        let nodes = |tree: &Tree| {
+    fn split_join(&self, at: JoinContext, join: &Join) -> PushResult<Route> {
+        let nodes = |tree: &JoinTree| {
             tree.sources().map(|input| &self.plan.nodes[at.select.sources[input].node])
         };
-        let is_small = |tree: &Tree| nodes(tree).all(|node| node.is_total() || !node.reads_table);
+        let is_small =
+            |tree: &JoinTree| nodes(tree).all(|node| node.is_total() || !node.reads_table);
         let is_right_first = join.kind == JoinKind::Right
             || (join.kind == JoinKind::Inner && is_small(&join.left) && !is_small(&join.right));
         let (driver, other) =
@@ -196,7 +204,7 @@ impl Pusher<'_> {
         self.limit_tree(at, driver, &Demand::AnyKey)
     }
 
-    fn unjoinable<T>(&self, at: At, join: &Join, demand: &Demand) -> Outcome<T> {
+    fn unjoinable<T>(&self, at: JoinContext, join: &Join, demand: &Demand) -> PushResult<T> {
         let source = &at.select.sources[join.right.sources().start];
         let to = source
             .name

@@ -2,25 +2,25 @@
 
 use std::cmp::Reverse;
 
-use super::{Demand, Outcome, Pusher, Route};
+use super::{Demand, PushResult, Pusher, Route};
 use crate::analysis::Rule;
 use crate::analysis::class::Class;
 use crate::analysis::parse::shorten;
-use crate::analysis::plan::{Distinct, NodeId, Select, Shape};
+use crate::analysis::plan::{Distinct, NodeId, OutputShape, Select};
 use crate::analysis::term::{Slot, Term};
 
 const MAX_CANDIDATES: usize = 12;
 const MAX_KEY_PARTS: usize = 4;
 
-type Attempt<'a> = &'a dyn Fn(&Demand) -> Outcome<Route>;
+type Attempt<'a> = &'a dyn Fn(&Demand) -> PushResult<Route>;
 
-struct Candidate {
+struct KeyCandidate {
     term: Term,
     name: String,
 }
 
 impl Pusher<'_> {
-    pub(super) fn pick_key(&self, id: NodeId, select: &Select) -> Outcome<Route> {
+    pub(super) fn pick_key(&self, id: NodeId, select: &Select) -> PushResult<Route> {
         let distinct = select.distinct.as_ref().filter(|_| !self.is_loose(Rule::Distinct));
         let mut keys = match (distinct, select.windows.first(), &select.grouping) {
             (Some(Distinct::On(keys)), ..) => keys.clone(),
@@ -47,7 +47,7 @@ impl Pusher<'_> {
         self.pick_among(id, select, keys, &attempt).unwrap_or_else(|| self.keyless(id, select))
     }
 
-    fn keyless(&self, id: NodeId, select: &Select) -> Outcome<Route> {
+    fn keyless(&self, id: NodeId, select: &Select) -> PushResult<Route> {
         let text = &self.plan.text;
         match (&select.distinct, select.windows.first(), &select.grouping) {
             (None, Some(window), _) if window.partition.is_empty() => self.blocked(
@@ -77,14 +77,14 @@ impl Pusher<'_> {
         select: &Select,
         terms: Vec<Term>,
         attempt: Attempt,
-    ) -> Option<Outcome<Route>> {
+    ) -> Option<PushResult<Route>> {
         let shape = &self.plan.nodes[id].shape;
         let candidate = |term: Term| {
             let own = select.describe(&term)?;
             let shown = self.shown_at(id, select, &term);
             let alias =
                 shown.as_ref().and_then(|slot| shape.name(slot)).map(|name| name.text.to_string());
-            Some(Candidate {
+            Some(KeyCandidate {
                 name: alias.filter(|alias| self.is_preferred(alias)).unwrap_or(own),
                 term,
             })
@@ -100,11 +100,11 @@ impl Pusher<'_> {
     }
 
     /// The same, among a node's own columns.
-    pub(super) fn pick_column(&self, id: NodeId, attempt: Attempt) -> Option<Outcome<Route>> {
+    pub(super) fn pick_column(&self, id: NodeId, attempt: Attempt) -> Option<PushResult<Route>> {
         let shape = &self.plan.nodes[id].shape;
         let candidate = |slot: Slot| {
             let name = shape.name(&slot).map_or(String::new(), |name| name.text.to_string());
-            Candidate { name, term: shape.column(0, slot) }
+            KeyCandidate { name, term: shape.column(0, slot) }
         };
         let picked = self.pick(self.slots(shape).into_iter().map(candidate).collect(), attempt)?;
         Some(picked.map(|(key, mut route)| {
@@ -121,7 +121,7 @@ impl Pusher<'_> {
         id: NodeId,
         select: &Select,
         input: usize,
-    ) -> Outcome<Route> {
+    ) -> PushResult<Route> {
         let source = &select.sources[input];
         let mut slots = self.slots(&source.shape);
         // A role may be denied the columns that the query does not use.
@@ -150,12 +150,12 @@ impl Pusher<'_> {
         })
     }
 
-    fn slots(&self, shape: &Shape) -> Vec<Slot> {
+    fn slots(&self, shape: &OutputShape) -> Vec<Slot> {
         (0..shape.fields.len()).map(Slot::At).chain(self.guesses(shape)).collect()
     }
 
     /// With no warehouse, the preferred names are taken to be among the unknown columns.
-    fn guesses(&self, shape: &Shape) -> Vec<Slot> {
+    fn guesses(&self, shape: &OutputShape) -> Vec<Slot> {
         let names = self.preferred.iter().filter(|_| self.plan.is_forecast);
         let slots = names.filter_map(|name| shape.slot(&self.plan.adapter.typed_name(name)));
         slots.filter(|slot| matches!(slot, Slot::Named(_))).collect()
@@ -200,9 +200,9 @@ impl Pusher<'_> {
     /// Tries each candidate alone, then adds to the best those that cost it no input.
     fn pick(
         &self,
-        mut candidates: Vec<Candidate>,
+        mut candidates: Vec<KeyCandidate>,
         attempt: Attempt,
-    ) -> Option<Outcome<(Vec<Term>, Route)>> {
+    ) -> Option<PushResult<(Vec<Term>, Route)>> {
         candidates
             .retain(|one| one.term.first_opaque().is_none() && !one.term.columns().is_empty());
         if self.is_pinned {
@@ -221,7 +221,7 @@ impl Pusher<'_> {
         candidates.truncate(MAX_CANDIDATES);
         let mut first_failure = None;
         let mut usable = Vec::new();
-        for Candidate { term, name } in candidates {
+        for KeyCandidate { term, name } in candidates {
             match attempt(&Demand::Key(vec![term.clone()])) {
                 Ok(route) => usable.push((term, name, route)),
                 Err(blocked) => drop(first_failure.get_or_insert(blocked)),

@@ -20,12 +20,12 @@ use std::rc::Rc;
 
 pub use self::keys::has_few_values;
 pub use self::settle::Placement;
-use super::bounds::Step;
+use super::bounds::TimeStep;
 use super::class::Class;
 use super::flow::Reached;
 use super::lineage::branch_slots;
 use super::parse::shorten;
-use super::plan::{NodeId, OperatorKind, Plan};
+use super::plan::{NodeId, OperatorKind, QueryPlan};
 use super::term::{Cause, Slot, Term};
 use super::unstable::Unstable;
 use super::{Obstacle, Rule};
@@ -48,7 +48,7 @@ pub enum Demand {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Margin {
     pub output_kind: TimeType,
-    pub steps: Vec<Step>,
+    pub steps: Vec<TimeStep>,
     pub kind: TimeType,
 }
 
@@ -115,20 +115,20 @@ pub struct Blocked {
     pub obstacle: Rc<Obstacle>,
 }
 
-type Outcome<T> = Result<T, Blocked>;
-type KnownRoutes = HashMap<(NodeId, Demand), Outcome<Rc<Route>>>;
+type PushResult<T> = Result<T, Blocked>;
+type KnownRoutes = HashMap<(NodeId, Demand), PushResult<Rc<Route>>>;
 
 /// A plan, and what is known of it as a whole.
 #[derive(Clone, Copy)]
-pub struct Context<'p> {
-    pub plan: &'p Plan<'p>,
+pub struct PushContext<'p> {
+    pub plan: &'p QueryPlan<'p>,
     pub unstable: &'p [Unstable],
     /// What must exist for the query to run.
     pub named: &'p Reached,
 }
 
 pub struct Pusher<'p> {
-    plan: &'p Plan<'p>,
+    plan: &'p QueryPlan<'p>,
     unstable: &'p [Unstable],
     named: &'p Reached,
     /// Names that a key should have.
@@ -140,7 +140,7 @@ pub struct Pusher<'p> {
 }
 
 impl<'p> Pusher<'p> {
-    pub fn new(Context { plan, unstable, named }: Context<'p>) -> Self {
+    pub fn new(PushContext { plan, unstable, named }: PushContext<'p>) -> Self {
         let fuel = Cell::new(FUEL_PER_NODE * (plan.nodes.len() + 10));
         Pusher {
             plan,
@@ -161,11 +161,11 @@ impl<'p> Pusher<'p> {
         self.plan.loosened == Some(rule)
     }
 
-    fn blocked<T>(&self, node: NodeId, kind: &'static str, reason: String) -> Outcome<T> {
+    fn blocked<T>(&self, node: NodeId, kind: &'static str, reason: String) -> PushResult<T> {
         Err(Blocked { node, obstacle: Rc::new(Obstacle::new(kind, reason)) })
     }
 
-    fn spend(&self, node: NodeId) -> Outcome<()> {
+    fn spend(&self, node: NodeId) -> PushResult<()> {
         match self.fuel.get().checked_sub(1) {
             Some(left) => {
                 self.fuel.set(left);
@@ -176,7 +176,7 @@ impl<'p> Pusher<'p> {
     }
 
     /// How a node can meet a demand, taken alone. [`Pusher::settle`] then minds shared CTEs.
-    fn route(&self, id: NodeId, demand: &Demand) -> Outcome<Rc<Route>> {
+    fn route(&self, id: NodeId, demand: &Demand) -> PushResult<Rc<Route>> {
         let key = (id, demand.clone());
         if let Some(known) = self.routes.borrow().get(&key) {
             return known.clone();
@@ -187,7 +187,7 @@ impl<'p> Pusher<'p> {
         route
     }
 
-    fn find_route(&self, id: NodeId, demand: &Demand) -> Outcome<Route> {
+    fn find_route(&self, id: NodeId, demand: &Demand) -> PushResult<Route> {
         match &self.plan.nodes[id].kind {
             OperatorKind::Select(select) => self.through_select(id, select, demand),
             OperatorKind::SetOperation { compares_rows, .. } => match demand {
@@ -211,7 +211,7 @@ impl<'p> Pusher<'p> {
         }
     }
 
-    fn through_branches(&self, id: NodeId, demand: &Demand) -> Outcome<Route> {
+    fn through_branches(&self, id: NodeId, demand: &Demand) -> PushResult<Route> {
         if !demand.is_time() && demand.terms().iter().any(|term| term.class() == Class::Timestamp) {
             let reason = "timestamps in a union may differ in precision, and then hash apart";
             return self.blocked(id, "types", reason.into());
@@ -253,7 +253,7 @@ impl<'p> Pusher<'p> {
     }
 
     /// A union casts its branches to one type, after the place where a filter would go.
-    fn check_merged_types(&self, id: NodeId, demand: &Demand) -> Outcome<()> {
+    fn check_merged_types(&self, id: NodeId, demand: &Demand) -> PushResult<()> {
         let is_kept = |class| {
             self.plan.is_one_type(class)
                 && !(class == Class::Timestamp && self.plan.has_nanoseconds)
@@ -272,7 +272,7 @@ impl<'p> Pusher<'p> {
         }
     }
 
-    fn branch(&self, input: usize, id: NodeId, demand: &Demand) -> Outcome<Route> {
+    fn branch(&self, input: usize, id: NodeId, demand: &Demand) -> PushResult<Route> {
         let edges = vec![Edge { input, demand: demand.clone(), is_driving: true }];
         if demand.is_time() && !self.plan.nodes[id].reads_table {
             return Ok(Route { edges, ..Route::default() });
@@ -294,7 +294,7 @@ impl<'p> Pusher<'p> {
         id: NodeId,
         demand: &Demand,
         name: impl Fn(&Term) -> String,
-    ) -> Outcome<()> {
+    ) -> PushResult<()> {
         if self.is_loose(Rule::Types) {
             return Ok(());
         }

@@ -5,15 +5,15 @@ use super::window::on_root;
 use super::{Demand, Pusher};
 use crate::analysis::Rule;
 use crate::analysis::adapter::Adapter;
-use crate::analysis::bounds::{DAY, Step, offsets};
+use crate::analysis::bounds::{DAY, TimeStep, offsets};
 use crate::analysis::chain::{Chain, chain};
-use crate::analysis::plan::{Join, Tree};
+use crate::analysis::plan::{Join, JoinTree};
 use crate::analysis::term::Term;
 use crate::sql::time::TimeType;
 
 impl Pusher<'_> {
     /// The demand on a time of the side `to` for all of its rows that can match.
-    pub(super) fn nearby(&self, demand: &Demand, join: &Join, to: &Tree) -> Option<Demand> {
+    pub(super) fn nearby(&self, demand: &Demand, join: &Join, to: &JoinTree) -> Option<Demand> {
         let Demand::Time { term, .. } = demand else { return None };
         let time = self.time_chain(term).filter(|_| self.plan.adapter != Adapter::Other)?;
         let chains = join
@@ -38,7 +38,7 @@ impl Pusher<'_> {
             let rounding = i64::from(self.plan.has_nanoseconds);
             let (before, after) = (before + rounding, after + rounding);
             if !self.is_loose(Rule::Margin) {
-                margin.steps.push(Step::Widen { before, after });
+                margin.steps.push(TimeStep::Widen { before, after });
             }
             margin.kind = theirs.root_kind;
             Some(Demand::Time { term: theirs.root.clone(), margin: Some(margin) })
@@ -50,7 +50,9 @@ impl Pusher<'_> {
         let is_time =
             |kind| matches!(kind, TimeType::Date | TimeType::Timestamp | TimeType::Timestamptz);
         chain(term, self.plan).filter(|chain| {
-            is_time(chain.kind) && is_time(chain.root_kind) && !chain.steps.contains(&Step::Edges)
+            is_time(chain.kind)
+                && is_time(chain.root_kind)
+                && !chain.steps.contains(&TimeStep::Edges)
         })
     }
 }

@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use super::{Blocked, Demand, Edge, Outcome, Pusher, Route};
+use super::{Blocked, Demand, Edge, PushResult, Pusher, Route};
 use crate::analysis::Rule;
 use crate::analysis::adapter::Adapter;
 use crate::analysis::parse::shorten;
 use crate::analysis::plan::{Distinct, Grouping, NodeId, OperatorKind, Select};
-use crate::analysis::term::{Cause, Column, Opaque, Term};
+use crate::analysis::term::{Cause, ColumnRef, Opaque, Term};
 
 impl Pusher<'_> {
     pub(super) fn through_select(
@@ -15,7 +15,7 @@ impl Pusher<'_> {
         id: NodeId,
         select: &Select,
         demand: &Demand,
-    ) -> Outcome<Route> {
+    ) -> PushResult<Route> {
         if let Some(obstacle) = &select.obstacle {
             return Err(Blocked { node: id, obstacle: Rc::new(obstacle.clone()) });
         }
@@ -41,7 +41,7 @@ impl Pusher<'_> {
         self.below_list(id, select, &inner)
     }
 
-    fn value(&self, select: &Select, column: &Column) -> Term {
+    fn value(&self, select: &Select, column: &ColumnRef) -> Term {
         match select.term(&column.slot) {
             Term::Opaque(extreme)
                 if extreme.cause == Cause::Min && self.is_loose(Rule::GroupBy) =>
@@ -52,7 +52,7 @@ impl Pusher<'_> {
         }
     }
 
-    fn computed<T>(&self, id: NodeId, name: &str, opaque: &Opaque) -> Outcome<T> {
+    fn computed<T>(&self, id: NodeId, name: &str, opaque: &Opaque) -> PushResult<T> {
         let quote = opaque.token.map(|token| self.plan.text.quote_call(token));
         let what = quote.map_or("an expression".into(), |quote| format!("`{quote}`"));
         let (kind, reason) = match opaque.cause {
@@ -83,7 +83,7 @@ impl Pusher<'_> {
         id: NodeId,
         select: &Select,
         demand: &Demand,
-    ) -> Outcome<Route> {
+    ) -> PushResult<Route> {
         self.spend(id)?;
         let name =
             |term: &Term| select.describe(term).map_or("a column".into(), |sql| shorten(&sql));
@@ -146,7 +146,7 @@ impl Pusher<'_> {
         select: &Select,
         grouping: &Grouping,
         rows: &str,
-    ) -> Outcome<T> {
+    ) -> PushResult<T> {
         let text = &self.plan.text;
         match grouping.total {
             Some(token) => {
@@ -169,7 +169,7 @@ impl Pusher<'_> {
         select: &Select,
         input: usize,
         demand: &Demand,
-    ) -> Outcome<Route> {
+    ) -> PushResult<Route> {
         let source = &select.sources[input];
         let node = &self.plan.nodes[source.node];
         let label = || {

@@ -1,10 +1,10 @@
 //! Decides where the filters go, now minding that a CTE must be right for every use of it.
 
-use super::{Demand, Outcome, Pusher};
+use super::{Demand, PushResult, Pusher};
 use crate::analysis::adapter::Adapter;
 use crate::analysis::flow::{MarkKind, Need};
 use crate::analysis::parse::shorten;
-use crate::analysis::plan::{NodeId, OperatorKind, Plan, Site, Source};
+use crate::analysis::plan::{NodeId, OperatorKind, QueryPlan, Site, Source};
 use crate::analysis::term::{Slot, Term};
 use crate::analysis::unstable::{self, Unstable};
 use crate::analysis::{Obstacle, Rule, TableName};
@@ -26,7 +26,7 @@ pub struct Placement<'p> {
 
 impl Placement<'_> {
     /// The tables that some part of the query groups or ranks whole, in every chunk.
-    pub fn grouped_whole(&self, plan: &Plan) -> Vec<TableName> {
+    pub fn grouped_whole(&self, plan: &QueryPlan) -> Vec<TableName> {
         let is_heavy = |id: &NodeId| plan.nodes[*id].is_blocking() && !plan.nodes[*id].is_total();
         plan.tables_under(self.whole.iter().copied().filter(is_heavy))
             .into_iter()
@@ -35,7 +35,7 @@ impl Placement<'_> {
     }
 
     /// One of those that also drives the result.
-    pub fn regrouped_table(&self, plan: &Plan) -> Option<String> {
+    pub fn regrouped_table(&self, plan: &QueryPlan) -> Option<String> {
         let heavy = self.grouped_whole(plan);
         let driving = self.filters.iter().filter(|filter| filter.is_driving);
         let driving = plan.tables_under(driving.map(|filter| filter.source.node));
@@ -52,7 +52,7 @@ pub struct Filter<'p> {
 }
 
 impl Filter<'_> {
-    pub fn may_fail(&self, plan: &Plan) -> bool {
+    pub fn may_fail(&self, plan: &QueryPlan) -> bool {
         self.demands.iter().flat_map(Demand::terms).any(|term| super::guard::may_fail(term, plan))
     }
 }
@@ -66,7 +66,7 @@ struct Use<'p> {
 }
 
 impl<'p> Pusher<'p> {
-    pub fn settle(&self, demand: &Demand) -> Outcome<Placement<'p>> {
+    pub fn settle(&self, demand: &Demand) -> PushResult<Placement<'p>> {
         let plan = self.plan;
         if let Some(obstacle) = &plan.obstacle {
             return self.blocked(plan.root, obstacle.kind, obstacle.reason.clone());
@@ -194,7 +194,7 @@ impl<'p> Pusher<'p> {
         uses: Vec<Use<'p>>,
         is_time: bool,
         placement: &mut Placement<'p>,
-    ) -> Outcome<()> {
+    ) -> PushResult<()> {
         let node = &self.plan.nodes[id];
         let mut is_whole = !matches!(node.kind, OperatorKind::Table(_));
         for Use { source, mut demands, is_driving } in uses {

@@ -1,9 +1,9 @@
 //! The rule for window functions: the partition decides the chunk, or a margin covers the frame.
 
-use super::{Demand, Margin, Outcome, Pusher};
+use super::{Demand, Margin, PushResult, Pusher};
 use crate::analysis::Rule;
 use crate::analysis::adapter::Adapter;
-use crate::analysis::bounds::{Calendar, DAY, Step, longest};
+use crate::analysis::bounds::{Calendar, DAY, TimeStep, longest};
 use crate::analysis::chain::{Chain, chain, conversion};
 use crate::analysis::plan::{NodeId, Select, Window};
 use crate::analysis::term::Term;
@@ -11,7 +11,7 @@ use crate::sql::time::TimeType;
 
 /// How far from a row's time the rows that it needs can be.
 #[derive(Default)]
-struct Reach {
+struct FrameExtent {
     round: Option<Calendar>,
     before: i64,
     after: i64,
@@ -24,7 +24,7 @@ impl Pusher<'_> {
         select: &Select,
         demand: &Demand,
         subject: &dyn Fn(&Term) -> String,
-    ) -> Outcome<Demand> {
+    ) -> PushResult<Demand> {
         let time = match demand {
             Demand::Time { term, .. }
                 if !select.windows.is_empty() && self.plan.adapter != Adapter::Other =>
@@ -33,7 +33,7 @@ impl Pusher<'_> {
             }
             _ => None,
         };
-        let mut needed: Option<(Reach, Demand)> = None;
+        let mut needed: Option<(FrameExtent, Demand)> = None;
         for window in select.windows.iter().filter(|_| !self.is_loose(Rule::Window)) {
             let is_loose = |term: &&Term| !self.follows_from(term, &window.partition);
             let Some(term) = demand.terms().iter().find(is_loose) else { continue };
@@ -48,32 +48,34 @@ impl Pusher<'_> {
                     format!("`{quote}` reads rows {}", subject(term)),
                 );
             };
-            needed.get_or_insert((Reach::default(), on_root)).0.cover(reach);
+            needed.get_or_insert((FrameExtent::default(), on_root)).0.cover(reach);
         }
         let Some((reach, mut widened)) = needed else { return Ok(demand.clone()) };
         if let Demand::Time { margin: Some(margin), .. } = &mut widened
             && !self.is_loose(Rule::Margin)
         {
-            margin.steps.extend(reach.round.map(Step::Round));
+            margin.steps.extend(reach.round.map(TimeStep::Round));
             if (reach.before, reach.after) != (0, 0) {
-                margin.steps.push(Step::Widen { before: reach.before, after: reach.after });
-                margin.steps.extend(reach.round.map(Step::Round));
+                margin.steps.push(TimeStep::Widen { before: reach.before, after: reach.after });
+                margin.steps.extend(reach.round.map(TimeStep::Round));
             }
         }
         Ok(widened)
     }
 
-    fn reach(&self, window: &Window, time: &Chain) -> Option<Reach> {
+    fn reach(&self, window: &Window, time: &Chain) -> Option<FrameExtent> {
         let of_same_time = |key: &Term| {
             let key = chain(key, self.plan).filter(|key| key.root == time.root);
-            key.filter(|key| key.root_kind == time.root_kind && !key.steps.contains(&Step::Edges))
+            key.filter(|key| {
+                key.root_kind == time.root_kind && !key.steps.contains(&TimeStep::Edges)
+            })
         };
         if let Some(key) = window.partition.iter().find_map(of_same_time) {
-            return Some(Reach::within(&key));
+            return Some(FrameExtent::within(&key));
         }
         let frame = window.frame.as_ref()?;
         let order = of_same_time(&frame.order)?;
-        let mut reach = Reach::within(&order);
+        let mut reach = FrameExtent::within(&order);
         // A day is not always 24 hours in a zone.
         let slack = if order.kind == TimeType::Timestamptz { DAY } else { 0 };
         reach.before += frame.before + slack;
@@ -83,19 +85,19 @@ impl Pusher<'_> {
     }
 }
 
-impl Reach {
+impl FrameExtent {
     /// The rows that have the same value of `key`.
-    fn within(key: &Chain) -> Reach {
+    fn within(key: &Chain) -> FrameExtent {
         match key.steps[..] {
-            [Step::Untruncate(unit)] => Reach { round: Some(unit), before: 0, after: 0 },
+            [TimeStep::Untruncate(unit)] => FrameExtent { round: Some(unit), before: 0, after: 0 },
             _ => {
                 let blur = key.steps.iter().map(|step| step.blur()).sum();
-                Reach { round: None, before: blur, after: blur }
+                FrameExtent { round: None, before: blur, after: blur }
             }
         }
     }
 
-    fn cover(&mut self, mut other: Reach) {
+    fn cover(&mut self, mut other: FrameExtent) {
         if let (Some(ours), Some(theirs)) = (self.round, other.round)
             && ours != theirs
         {

@@ -2,8 +2,8 @@
 
 use jiff::civil::{Date, date};
 
-use super::{Input, Range, Test, TimeCut};
-use crate::analysis::bounds::{Bounds, Calendar, Step};
+use super::{Range, Test, TimeCut, TimeInput};
+use crate::analysis::bounds::{Bounds, Calendar, TimeStep};
 use crate::analysis::parse::shorten;
 use crate::analysis::{Obstacle, TableName, TimeLimit};
 use crate::sql::scan;
@@ -50,7 +50,7 @@ pub struct DailyRange {
 struct Path<'r> {
     sql: &'r str,
     input: TimeColumn,
-    steps: Vec<Step>,
+    steps: Vec<TimeStep>,
 }
 
 impl TimeCut {
@@ -67,7 +67,8 @@ impl TimeCut {
             return Err(Obstacle::new("read twice", reason));
         }
         let paths_of = |input| Ok((input, Path::all(input, time)?));
-        let inputs: Vec<(&Input, Vec<Path>)> = stored().map(paths_of).collect::<Result<_, _>>()?;
+        let inputs: Vec<(&TimeInput, Vec<Path>)> =
+            stored().map(paths_of).collect::<Result<_, _>>()?;
         if inputs.is_empty() {
             let reason = format!("`{}` does not come from a table", shorten(&time.name));
             return Err(Obstacle::new("no input", reason));
@@ -106,7 +107,7 @@ impl TimeCut {
 }
 
 impl<'r> Path<'r> {
-    fn all(input: &'r Input, time: &TimeColumn) -> Result<Vec<Self>, Obstacle> {
+    fn all(input: &'r TimeInput, time: &TimeColumn) -> Result<Vec<Self>, Obstacle> {
         input.ranges.iter().map(|range| Path::of(range, time)).collect()
     }
 
@@ -136,7 +137,7 @@ impl<'r> Path<'r> {
     /// The units longer than a day that it rounds to.
     fn units(&self) -> impl Iterator<Item = Unit> {
         let units = self.steps.iter().filter_map(|step| match step {
-            Step::Untruncate(Calendar(unit)) | Step::Round(Calendar(unit)) => Some(*unit),
+            TimeStep::Untruncate(Calendar(unit)) | TimeStep::Round(Calendar(unit)) => Some(*unit),
             _ => None,
         });
         units.filter(|unit| unit.hours() > Unit::Day.hours())
@@ -144,7 +145,7 @@ impl<'r> Path<'r> {
 
     /// Whether each row stays on its own day.
     fn keeps_days(&self) -> bool {
-        let keeps = |step: &Step| matches!(step, Step::Untruncate(_) | Step::Edges);
+        let keeps = |step: &TimeStep| matches!(step, TimeStep::Untruncate(_) | TimeStep::Edges);
         self.steps.iter().all(keeps) && self.units().next().is_none()
     }
 

@@ -6,11 +6,11 @@ use jiff::civil::Date;
 
 use super::Checker;
 use super::expected::Expected;
-use super::finding::{Finding, Verdict};
+use super::finding::{CheckFinding, CheckVerdict};
 use super::horizon::Horizon;
 use super::next_run::NextRun;
-use super::reader::Reader;
-use super::subject::Subject;
+use super::reader::PinnedReader;
+use super::subject::CheckedModel;
 use crate::backfill::error::RunResult;
 use crate::backfill::session::Session;
 use crate::compare::{Counts, RowDiff, TableDiff, times};
@@ -19,13 +19,13 @@ use crate::warehouse::Fault;
 use crate::window::add_days;
 
 /// None stands for the rows that have no day.
-type Days = BTreeSet<Option<Date>>;
+type DaySet = BTreeSet<Option<Date>>;
 
 pub fn find<'a>(
     checker: &Checker<'_, 'a>,
     session: &mut Session<'a>,
-    mut subject: Subject<'a>,
-    finding: &mut Finding,
+    mut subject: CheckedModel<'a>,
+    finding: &mut CheckFinding,
 ) -> RunResult<()> {
     let untouched = finding.clone();
     at_one_moment(session, &subject, finding)?;
@@ -36,13 +36,13 @@ pub fn find<'a>(
         .flat_map(TableDiff::dated)
         .any(|entry| entry.day == Some(subject.today) && entry.old.rows > 0);
     if let Some(history) =
-        subject.query.window.filter(|_| has_today && finding.result != Verdict::Same)
+        subject.query.window.filter(|_| has_today && finding.result != CheckVerdict::Same)
     {
         subject.render_history(checker, session, history.from, add_days(subject.today, 1))?;
         *finding = untouched;
         at_one_moment(session, &subject, finding)?;
     }
-    if finding.result == Verdict::Different && subject.depends_on_a_guess() {
+    if finding.result == CheckVerdict::Different && subject.depends_on_a_guess() {
         return Err(Error::refused(
             "its rows depend on where its history begins, and it has no `begin`",
         )
@@ -54,14 +54,14 @@ pub fn find<'a>(
 
 fn at_one_moment<'a>(
     session: &mut Session<'a>,
-    subject: &Subject<'a>,
-    finding: &mut Finding,
+    subject: &CheckedModel<'a>,
+    finding: &mut CheckFinding,
 ) -> RunResult<()> {
     let expected = Expected::of(session.engine, subject)?;
-    let reader = &mut Reader::at_one_moment(session, subject)?;
+    let reader = &mut PinnedReader::at_one_moment(session, subject)?;
 
     let all = expected.compare(reader, &subject.live, &[subject.times])?;
-    let mut drifted: Days = all.differing_days().into_iter().collect();
+    let mut drifted: DaySet = all.differing_days().into_iter().collect();
     let horizon = Horizon::find(reader, subject, &all)?;
     if let Some(horizon) = &horizon {
         let with_rows = all.dated().iter().filter(|entry| entry.differs() && entry.old.rows > 0);
@@ -71,7 +71,7 @@ fn at_one_moment<'a>(
             !day.is_some_and(|day| finding.uncompared_days.binary_search(&day).is_ok())
         });
     }
-    let mut comparer = Comparer { reader, subject, expected: &expected, all: &all };
+    let mut comparer = DriftFinder { reader, subject, expected: &expected, all: &all };
     let pending = comparer.pending(&drifted, finding)?;
     let drifted = &drifted - &pending;
     let waiting = all.days.iter().filter(|entry| pending.contains(&entry.day));
@@ -90,29 +90,29 @@ fn at_one_moment<'a>(
     Ok(())
 }
 
-struct Comparer<'c, 'r, 'a> {
-    reader: &'c mut Reader<'r, 'a>,
-    subject: &'c Subject<'c>,
+struct DriftFinder<'c, 'r, 'a> {
+    reader: &'c mut PinnedReader<'r, 'a>,
+    subject: &'c CheckedModel<'c>,
     expected: &'c Expected<'c>,
     /// The live table against its SQL, over all that was asked for.
     all: &'c TableDiff,
 }
 
-impl Comparer<'_, '_, '_> {
-    fn compare(&mut self, old: &str, days: &Days) -> RunResult<TableDiff> {
+impl DriftFinder<'_, '_, '_> {
+    fn compare(&mut self, old: &str, days: &DaySet) -> RunResult<TableDiff> {
         let days: Vec<_> = days.iter().copied().collect();
         let times = times::overlap(&self.all.times_of(&days), &[self.subject.times]);
         self.expected.compare(self.reader, old, &times)
     }
 
     /// Those of the `differing` days that are the same once the next `dbt run` has written its rows.
-    fn pending(&mut self, differing: &Days, finding: &mut Finding) -> RunResult<Days> {
+    fn pending(&mut self, differing: &DaySet, finding: &mut CheckFinding) -> RunResult<DaySet> {
         if differing.is_empty() {
-            return Ok(Days::new());
+            return Ok(DaySet::new());
         }
         let next = NextRun::of(self.reader, self.subject, self.all)?;
         let is_redone = |day: &Option<Date>| next.redoes_from.is_some() && *day >= next.redoes_from;
-        let mut left: Days = differing.iter().copied().filter(|day| !is_redone(day)).collect();
+        let mut left: DaySet = differing.iter().copied().filter(|day| !is_redone(day)).collect();
         let mut remark = next.remark.clone();
         if let Some(after) = next.table_after.as_ref().filter(|_| !left.is_empty()) {
             match self.compare(after, &left) {
@@ -129,7 +129,7 @@ impl Comparer<'_, '_, '_> {
     }
 
     /// The comparison with the differences of just these days.
-    fn on_just(&mut self, days: &Days) -> RunResult<TableDiff> {
+    fn on_just(&mut self, days: &DaySet) -> RunResult<TableDiff> {
         let mut diff = self.all.clone();
         if days.len() == diff.differing_days().len() {
             return Ok(diff);
@@ -155,10 +155,15 @@ impl Comparer<'_, '_, '_> {
     }
 }
 
-fn judge(finding: &mut Finding, subject: &Subject, mut diff: TableDiff, horizon: Option<Horizon>) {
+fn judge(
+    finding: &mut CheckFinding,
+    subject: &CheckedModel,
+    mut diff: TableDiff,
+    horizon: Option<Horizon>,
+) {
     let has_other_columns = !diff.added_columns.is_empty() || !diff.removed_columns.is_empty();
     let differs = has_other_columns || !diff.differing_days().is_empty();
-    finding.result = if differs { Verdict::Different } else { Verdict::Same };
+    finding.result = if differs { CheckVerdict::Different } else { CheckVerdict::Same };
     if !differs {
         // An engine may store a type as another that holds the same values.
         diff.retyped_columns.clear();
@@ -191,13 +196,13 @@ fn judge(finding: &mut Finding, subject: &Subject, mut diff: TableDiff, horizon:
 /// What `find` would send first.
 pub fn preview<'a>(
     session: &mut Session<'a>,
-    subject: &Subject<'a>,
-    finding: &mut Finding,
+    subject: &CheckedModel<'a>,
+    finding: &mut CheckFinding,
 ) -> RunResult<()> {
     let engine = session.engine;
     let expected = Expected::of(engine, subject)?;
     finding.statements =
-        expected.digest_statements(&mut Reader::unpinned(session), &[subject.times])?;
+        expected.digest_statements(&mut PinnedReader::unpinned(session), &[subject.times])?;
     (finding.times, finding.reason) = (subject.times, Some("this is a dry run".into()));
     if engine.tells_bytes_read() {
         let bytes = finding.statements.iter().map(|sql| engine.bytes_read(session, sql));

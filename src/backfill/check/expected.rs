@@ -1,7 +1,7 @@
 //! The rows that a backfill would give, as queries, and their comparison with other rows.
 
-use super::reader::Reader;
-use super::subject::Subject;
+use super::reader::PinnedReader;
+use super::subject::CheckedModel;
 use crate::analysis::KeyCut;
 use crate::backfill::conditions::{in_buckets, names, shares_key, within};
 use crate::backfill::error::{RunError, RunResult};
@@ -21,7 +21,7 @@ const FEWEST_BUCKETS: u32 = 64;
 
 pub struct Expected<'e> {
     engine: &'static dyn Engine,
-    subject: &'e Subject<'e>,
+    subject: &'e CheckedModel<'e>,
     /// For a model that is defined by its runs: the window of each, oldest first.
     runs: Vec<Span>,
     /// The key by which a later run's rows replace an earlier one's.
@@ -39,8 +39,8 @@ struct Portion<'p> {
 }
 
 impl<'e> Expected<'e> {
-    pub fn of(engine: &'static dyn Engine, subject: &'e Subject<'e>) -> Result<Self> {
-        let Subject { model, query, time, .. } = subject;
+    pub fn of(engine: &'static dyn Engine, subject: &'e CheckedModel<'e>) -> Result<Self> {
+        let CheckedModel { model, query, time, .. } = subject;
         let mut expected = Expected { engine, subject, runs: Vec::new(), merge_key: Vec::new() };
         let (unit, history) = match (model.form, query.window) {
             (Form::Batches(size), Some(history)) => (size, history.widened_to(size)),
@@ -74,7 +74,7 @@ impl<'e> Expected<'e> {
     /// Compares the rows of `times` in `old`, which is fit to follow `from`, with the right ones.
     pub fn compare(
         &self,
-        reader: &mut Reader,
+        reader: &mut PinnedReader,
         old: &str,
         times: &[TimeRange],
     ) -> RunResult<TableDiff> {
@@ -101,7 +101,7 @@ impl<'e> Expected<'e> {
     /// The statements that `compare` starts with.
     pub fn digest_statements(
         &self,
-        reader: &mut Reader,
+        reader: &mut PinnedReader,
         times: &[TimeRange],
     ) -> RunResult<Vec<String>> {
         let (warehouse, mut statements) = (self.subject.model.env.warehouse, Vec::new());
@@ -159,7 +159,7 @@ impl<'e> Expected<'e> {
 
     /// For a model that cannot be cut by time: its cut by key, and that key's values in the table.
     fn key_cut(&self, portion: &Portion) -> Option<(&KeyCut, Vec<String>)> {
-        let Subject { query, live_columns, time, .. } = self.subject;
+        let CheckedModel { query, live_columns, time, .. } = self.subject;
         let has_other_way =
             !self.runs.is_empty() || (query.analysis.time.is_ok() && time.is_some());
         let cut =
@@ -173,7 +173,7 @@ impl<'e> Expected<'e> {
         portion: &Portion,
         body: impl FnOnce(&Pair) -> T,
     ) -> Result<T> {
-        let Subject { model, time, rules, .. } = self.subject;
+        let CheckedModel { model, time, rules, .. } = self.subject;
         let key_cut = self.key_cut(portion);
         let old = match key_cut.as_ref().filter(|_| portion.buckets != Buckets::ALL) {
             Some((_, key)) => {
@@ -241,7 +241,7 @@ impl<'e> Expected<'e> {
     }
 
     fn of_run(&self, run: Span, time: &TimeColumn) -> Result<String> {
-        let (engine, Subject { model, query, live, .. }) = (self.engine, self.subject);
+        let (engine, CheckedModel { model, query, live, .. }) = (self.engine, self.subject);
         let is_first = self.runs.first().is_some_and(|first| first.from == run.from);
         let rendered = model.run_over(run, query.today, is_first)?;
         let live_rows = |from, until| {
@@ -261,7 +261,7 @@ impl<'e> Expected<'e> {
 
     /// Under an enforced contract a table holds the contract's types, whatever the query gives.
     fn as_stored(&self, rows: String) -> String {
-        let Subject { model, query, live_columns, .. } = self.subject;
+        let CheckedModel { model, query, live_columns, .. } = self.subject;
         if TableConfig::of(model.node).contract.is_none() {
             return rows;
         }

@@ -11,7 +11,7 @@ use crate::sql::time::TimeRange;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum CheckVerdict {
     Same,
     Different,
     /// No drift was found, but some of the table or of its ancestors was not compared.
@@ -19,11 +19,11 @@ pub enum Verdict {
 }
 
 #[derive(Debug, Clone)]
-pub struct Finding {
+pub struct CheckFinding {
     pub(super) id: String,
     pub model: String,
     pub table: String,
-    pub result: Verdict,
+    pub result: CheckVerdict,
     /// Why it was not compared, or not in full.
     pub reason: Option<String>,
     pub remarks: Vec<String>,
@@ -47,13 +47,13 @@ pub struct Finding {
     pub bytes_read: Option<u64>,
 }
 
-impl Finding {
+impl CheckFinding {
     pub(super) fn new(node: &Node) -> Self {
-        Finding {
+        CheckFinding {
             id: node.unique_id.clone(),
             model: node.label(),
             table: node.relation().to_string(),
-            result: Verdict::NotCompared,
+            result: CheckVerdict::NotCompared,
             reason: None,
             remarks: Vec::new(),
             times: TimeRange::ALL,
@@ -71,13 +71,13 @@ impl Finding {
 
     pub(super) fn stopped_by(self, error: Error) -> Self {
         let hint = error.hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default();
-        Finding { reason: Some(format!("{error}{hint}")), error: Some(error), ..self }
+        CheckFinding { reason: Some(format!("{error}{hint}")), error: Some(error), ..self }
     }
 
     /// Drift that was found stands, but "same" does not.
     pub(super) fn lower(&mut self, reason: String) {
-        if self.result == Verdict::Same {
-            self.result = Verdict::NotCompared;
+        if self.result == CheckVerdict::Same {
+            self.result = CheckVerdict::NotCompared;
         }
         self.reason.get_or_insert(reason);
     }
@@ -93,11 +93,11 @@ impl Finding {
     }
 
     pub fn needs_repair(&self) -> bool {
-        self.result == Verdict::Different && !self.is_repaired
+        self.result == CheckVerdict::Different && !self.is_repaired
     }
 }
 
-impl Serialize for Finding {
+impl Serialize for CheckFinding {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (no_diff, diff) = (TableDiff::default(), self.diff.as_ref());
         let found = diff.unwrap_or(&no_diff);

@@ -2,8 +2,8 @@
 
 use jiff::civil::Date;
 
-use super::reader::Reader;
-use super::subject::Subject;
+use super::reader::PinnedReader;
+use super::subject::CheckedModel;
 use crate::analysis::InputColumn;
 use crate::backfill::conditions::within;
 use crate::backfill::error::RunResult;
@@ -26,8 +26,8 @@ pub struct Horizon {
 impl Horizon {
     /// None if the inputs reach back as far as the table. It asks nothing unless the first day differs.
     pub fn find(
-        reader: &mut Reader,
-        subject: &Subject,
+        reader: &mut PinnedReader,
+        subject: &CheckedModel,
         diff: &TableDiff,
     ) -> RunResult<Option<Self>> {
         let live_days = || diff.dated().iter().filter(|entry| entry.old.rows > 0);
@@ -68,7 +68,7 @@ impl Horizon {
         })
     }
 
-    fn of_window(subject: &Subject) -> Option<Self> {
+    fn of_window(subject: &CheckedModel) -> Option<Self> {
         let is_bounded =
             subject.model.form != Form::Windowed || subject.model.first_run_takes_window;
         let start = subject.query.window.filter(|_| is_bounded)?.from.date();
@@ -94,8 +94,8 @@ struct Oldest<'s> {
 impl<'s> Oldest<'s> {
     /// None if it cannot be known.
     fn of(
-        reader: &mut Reader,
-        subject: &Subject,
+        reader: &mut PinnedReader,
+        subject: &CheckedModel,
         source: &'s InputColumn,
     ) -> RunResult<Option<Self>> {
         let time = subject.time.as_ref().and_then(|time| subject.query.input_time(source, time));
@@ -114,8 +114,8 @@ impl<'s> Oldest<'s> {
     /// None if the table has no older row.
     fn horizon(
         &self,
-        reader: &mut Reader,
-        subject: &Subject,
+        reader: &mut PinnedReader,
+        subject: &CheckedModel,
         time: &TimeColumn,
     ) -> RunResult<Option<Horizon>> {
         let cause = format!("the oldest row of {}", input_name(&self.source.table));

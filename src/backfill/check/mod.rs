@@ -16,9 +16,9 @@ use std::collections::BTreeSet;
 
 use jiff::civil::Date;
 
-pub use self::finding::{Finding, Verdict};
+pub use self::finding::{CheckFinding, CheckVerdict};
 pub use self::repair::Repair;
-use self::subject::Subject;
+use self::subject::CheckedModel;
 pub(super) use self::subject::{has_hook_pair, keeps_history};
 use super::env::Env;
 use super::error::RunResult;
@@ -26,7 +26,7 @@ use super::model::{HookChoice, Renderers, require_table_model};
 use super::scan_limit::ScanLimit;
 use super::selected::Selected;
 use super::session::Session;
-use crate::compare::{Settings, TableDiff, Tracer};
+use crate::compare::{CompareSettings, TableDiff, Tracer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::project::Node;
 use crate::render::Mode;
@@ -46,7 +46,7 @@ pub struct CheckOptions {
     pub zone: Option<Zone>,
     pub time_column: Option<String>,
     pub own_vars: Option<[String; 2]>,
-    pub compare: Settings,
+    pub compare: CompareSettings,
     pub max_bytes: Option<ScanLimit>,
     pub hooks: Option<HookChoice>,
     pub renderer: Mode,
@@ -79,7 +79,7 @@ pub fn check<'a>(
     env: &'a Env<'a>,
     selected: &Selected<'a>,
     options: &CheckOptions,
-) -> Result<Vec<Finding>> {
+) -> Result<Vec<CheckFinding>> {
     let mut session = Session::open(env)?;
     if let Some(limit) = &options.max_bytes {
         if !session.engine.tells_bytes_read() {
@@ -138,10 +138,10 @@ impl<'a> Checker<'_, 'a> {
     }
 
     /// What stops one model's check is in its finding, and does not stop the others'.
-    fn finding(&self, session: &mut Session<'a>, node: &'a Node) -> Result<Finding> {
+    fn finding(&self, session: &mut Session<'a>, node: &'a Node) -> Result<CheckFinding> {
         let mut tries = 0;
         loop {
-            let mut finding = Finding::new(node);
+            let mut finding = CheckFinding::new(node);
             let outcome = self.check(session, node, &mut finding);
             self.env.interrupt.check()?;
             let is_lost = outcome.as_ref().is_err_and(|failure| failure.is(Fault::Lost));
@@ -153,7 +153,7 @@ impl<'a> Checker<'_, 'a> {
             match outcome {
                 Ok(()) => return Ok(finding),
                 Err(_) if is_lost && tries < MOST_TRIES => {}
-                Err(failure) => return Ok(Finding::new(node).stopped_by(failure.into())),
+                Err(failure) => return Ok(CheckFinding::new(node).stopped_by(failure.into())),
             }
         }
     }
@@ -162,9 +162,9 @@ impl<'a> Checker<'_, 'a> {
         &self,
         session: &mut Session<'a>,
         node: &'a Node,
-        finding: &mut Finding,
+        finding: &mut CheckFinding,
     ) -> RunResult<()> {
-        let subject = Subject::of(self, session, node)?;
+        let subject = CheckedModel::of(self, session, node)?;
         match self.options.dry_run {
             true => drift::preview(session, &subject, finding),
             false => drift::find(self, session, subject, finding),
@@ -173,24 +173,24 @@ impl<'a> Checker<'_, 'a> {
 }
 
 /// A table that agrees with its parents is only as right as they are.
-fn lower_descendants(env: &Env, findings: &mut [Finding]) {
+fn lower_descendants(env: &Env, findings: &mut [CheckFinding]) {
     for at in 0..findings.len() {
         let (earlier, rest) = findings.split_at_mut(at);
         let finding = &mut rest[0];
         let id = finding.id.clone();
         let ancestors: BTreeSet<&str> = env.project.manifest.ancestors([id.as_str()]);
-        let with = |verdict: Verdict| {
+        let with = |verdict: CheckVerdict| {
             earlier.iter().find(|it| it.result == verdict && ancestors.contains(it.id.as_str()))
         };
-        if finding.result != Verdict::Same {
+        if finding.result != CheckVerdict::Same {
             continue;
         }
-        if let Some(parent) = with(Verdict::NotCompared) {
+        if let Some(parent) = with(CheckVerdict::NotCompared) {
             finding.lower(format!(
                 "it agrees with its inputs, but descends from {}, which was not compared in full",
                 parent.model
             ));
-        } else if let Some(parent) = with(Verdict::Different) {
+        } else if let Some(parent) = with(CheckVerdict::Different) {
             let remark = format!("it agrees with its inputs, but {} has drifted", parent.model);
             finding.remarks.push(remark);
         }
@@ -198,12 +198,12 @@ fn lower_descendants(env: &Env, findings: &mut [Finding]) {
 }
 
 /// An error if the findings should fail the job.
-pub fn verdict(env: &Env, selected: &Selected, findings: &[Finding]) -> Result<()> {
-    let names = |test: fn(&Finding) -> bool| {
+pub fn verdict(env: &Env, selected: &Selected, findings: &[CheckFinding]) -> Result<()> {
+    let names = |test: fn(&CheckFinding) -> bool| {
         let names = findings.iter().filter(|it| test(it)).map(|it| it.model.as_str());
         names.collect::<Vec<_>>().join(", ")
     };
-    let drifted = names(Finding::needs_repair);
+    let drifted = names(CheckFinding::needs_repair);
     if !drifted.is_empty() {
         let error = Error::refused(format!("these tables have drifted: {drifted}"));
         let can_repair = findings.iter().any(|it| it.needs_repair() && it.unrepairable.is_none());
@@ -216,7 +216,7 @@ pub fn verdict(env: &Env, selected: &Selected, findings: &[Finding]) -> Result<(
         }));
     }
     let has_failed =
-        |it: &&Finding| it.error.as_ref().is_some_and(|it| it.kind == ErrorKind::Failed);
+        |it: &&CheckFinding| it.error.as_ref().is_some_and(|it| it.kind == ErrorKind::Failed);
     match findings.iter().find(has_failed).and_then(|it| Some((it, it.error.clone()?))) {
         Some((finding, error)) => Err(error.during(format!("could not check {}", finding.model))),
         None => Ok(()),

@@ -2,8 +2,8 @@
 
 use jiff::civil::Date;
 
-use super::reader::Reader;
-use super::subject::Subject;
+use super::reader::PinnedReader;
+use super::subject::CheckedModel;
 use crate::analysis::ClockUse;
 use crate::backfill::conditions::{names, not, shares_key, within_any};
 use crate::backfill::error::RunResult;
@@ -30,8 +30,12 @@ pub struct NextRun {
 }
 
 impl NextRun {
-    pub fn of(reader: &mut Reader, subject: &Subject, diff: &TableDiff) -> RunResult<Self> {
-        let Subject { model, today, .. } = subject;
+    pub fn of(
+        reader: &mut PinnedReader,
+        subject: &CheckedModel,
+        diff: &TableDiff,
+    ) -> RunResult<Self> {
+        let CheckedModel { model, today, .. } = subject;
         let last_day = diff.dated().iter().rfind(|entry| entry.old.rows > 0).and_then(|it| it.day);
         if let Form::Batches(size) = model.form {
             let redoes_from = Some(first_batch(model.node, size, (*today).into(), 0).date());
@@ -84,7 +88,7 @@ impl NextRun {
 }
 
 /// What its pre-hooks delete before a later run. An error says why that is not known.
-fn deleted_first(reader: &Reader, model: &Model) -> Result<Deletions, String> {
+fn deleted_first(reader: &PinnedReader, model: &Model) -> Result<Deletions, String> {
     let hooks = changes_before_later_runs(model).map_err(|error| error.to_string())?;
     Deletions::before_a_run(reader.engine(), &hooks, &model.node.relation())
         .ok_or_else(|| "its pre-hooks change its rows, and not by one plain `delete`".into())
@@ -92,12 +96,12 @@ fn deleted_first(reader: &Reader, model: &Model) -> Result<Deletions, String> {
 
 /// The live rows that the run keeps, and those of its query `daily`. None if it changes nothing.
 fn table_after(
-    reader: &mut Reader,
-    subject: &Subject,
+    reader: &mut PinnedReader,
+    subject: &CheckedModel,
     deleted: &Deletions,
     daily: &str,
 ) -> RunResult<Option<String>> {
-    let (engine, Subject { live, live_columns, .. }) = (reader.engine(), subject);
+    let (engine, CheckedModel { live, live_columns, .. }) = (reader.engine(), subject);
     let (left, own) = (deleted.apply(live.clone()), subject.model.node.relation());
     let mut daily = subquery(
         &expand_model(reader.session, &subject.model, scan::without_final_semicolon(daily))?.sql,
@@ -142,7 +146,7 @@ fn table_after(
 }
 
 /// The days that `append_diff` replaces, even those for which its query gives no row.
-fn own_window(subject: &Subject) -> Option<Window> {
+fn own_window(subject: &CheckedModel) -> Option<Window> {
     let node = Some(subject.model.node).filter(|node| node.materialized() == "append_diff")?;
     let lookback = node.setting("lookback").as_i64().unwrap_or(DEFAULT_LOOKBACK);
     Some(Window { from: add_days(subject.today, -lookback), until: subject.today })
@@ -157,7 +161,7 @@ enum Replaces {
 }
 
 impl Replaces {
-    fn of(subject: &Subject) -> Self {
+    fn of(subject: &CheckedModel) -> Self {
         let (node, adapter) = (subject.model.node, &subject.model.env.project.target.adapter);
         if node.materialized() != "incremental" {
             return Replaces::Days;

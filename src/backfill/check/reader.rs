@@ -1,6 +1,6 @@
 //! A connection on which all the statements of one table's check see one moment.
 
-use super::subject::Subject;
+use super::subject::CheckedModel;
 use crate::backfill::error::{Remedy, RunResult};
 use crate::backfill::model::{PinnedClock, expand_model, read_clock};
 use crate::backfill::moment::Pin;
@@ -8,16 +8,16 @@ use crate::backfill::session::Session;
 use crate::sql::scan;
 use crate::warehouse::{Canceller, Connection, Engine, Fault, Rows, SqlError, SqlResult};
 
-pub struct Reader<'r, 'a> {
+pub struct PinnedReader<'r, 'a> {
     pub session: &'r mut Session<'a>,
     pin: Pin,
     clock: PinnedClock,
 }
 
-impl<'r, 'a> Reader<'r, 'a> {
+impl<'r, 'a> PinnedReader<'r, 'a> {
     /// Pins the inputs and the table itself, as far as that takes no write.
-    pub fn at_one_moment(session: &'r mut Session<'a>, subject: &Subject) -> RunResult<Self> {
-        let Subject { model, query, live, .. } = subject;
+    pub fn at_one_moment(session: &'r mut Session<'a>, subject: &CheckedModel) -> RunResult<Self> {
+        let CheckedModel { model, query, live, .. } = subject;
         let mut inputs = query.reads.clone();
         let own = expand_model(session, model, &format!("select * from {live}"))?.inputs.tables;
         inputs.tables.retain(|input| own.iter().all(|own| own.relation != input.relation));
@@ -28,11 +28,11 @@ impl<'r, 'a> Reader<'r, 'a> {
             let reading = read_clock(session)?;
             clock = PinnedClock::at(session, &reading, &usage, &query.sql)?;
         }
-        Ok(Reader { session, pin, clock })
+        Ok(PinnedReader { session, pin, clock })
     }
 
     pub fn unpinned(session: &'r mut Session<'a>) -> Self {
-        Reader { session, pin: Pin::default(), clock: PinnedClock::default() }
+        PinnedReader { session, pin: Pin::default(), clock: PinnedClock::default() }
     }
 
     pub fn engine(&self) -> &'static dyn Engine {
@@ -40,7 +40,7 @@ impl<'r, 'a> Reader<'r, 'a> {
     }
 }
 
-impl Connection for Reader<'_, '_> {
+impl Connection for PinnedReader<'_, '_> {
     fn execute(&mut self, _: &str) -> SqlResult<Option<u64>> {
         Err(SqlError::new(Fault::User, "a check sends no write"))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::finding::Finding;
+use super::finding::CheckFinding;
 use crate::backfill::plan::Options;
 use crate::backfill::selected::Selected;
 use crate::project::Manifest;
@@ -19,7 +19,7 @@ impl<'a> Repair<'a> {
     pub fn of(
         manifest: &'a Manifest,
         selected: &Selected<'a>,
-        findings: &[Finding],
+        findings: &[CheckFinding],
         options: Options,
     ) -> Option<Self> {
         let mendable = findings.iter().filter(|it| it.needs_repair() && it.unrepairable.is_none());
@@ -44,14 +44,14 @@ impl<'a> Repair<'a> {
     }
 
     /// Call it once the backfill has been published.
-    pub fn mark_as_done(&self, findings: &mut [Finding]) {
+    pub fn mark_as_done(&self, findings: &mut [CheckFinding]) {
         for finding in findings {
             finding.is_repaired = self.options.only.contains_key(&finding.id);
         }
     }
 }
 
-fn stretches(finding: &Finding) -> Vec<Span> {
+fn stretches(finding: &CheckFinding) -> Vec<Span> {
     let days = join(finding.days().into_iter().map(Window::day)).into_iter().map(Span::from);
     days.chain(finding.has_undated_drift().then_some(Span::UNDATED)).collect()
 }

@@ -19,7 +19,7 @@ use crate::sql::time::{TimeColumn, TimeRange, TimeType};
 use crate::warehouse::{Column, Fault, find};
 use crate::window::{Moment, Span, Window, add_days};
 
-pub struct Subject<'a> {
+pub struct CheckedModel<'a> {
     pub model: Model<'a>,
     /// For a model that takes a window, over all of its history.
     pub query: Query,
@@ -72,7 +72,7 @@ fn setting<'c>(checker: &Checker<'c, '_>, node: &Node) -> Result<Setting<'c>> {
     Ok(Setting { clock: env.clock, zone, own_vars, shadow, stand_ins: &[], days })
 }
 
-impl<'a> Subject<'a> {
+impl<'a> CheckedModel<'a> {
     pub fn of(
         checker: &Checker<'_, 'a>,
         session: &mut Session<'a>,
@@ -120,7 +120,7 @@ impl<'a> Subject<'a> {
         let today = (checker.env.today)(&model.zone);
         let times = if time.is_some() { checker.options.times(today) } else { TimeRange::ALL };
         let start_is_guessed = false;
-        let mut subject = Subject {
+        let mut subject = CheckedModel {
             model,
             query,
             time,

@@ -3,7 +3,7 @@
 use super::lost_rows::{self, Key, LostRows, Version};
 use crate::backfill::conditions::{beside, not, within, within_any};
 use crate::backfill::error::RunResult;
-use crate::backfill::ledger::{Run, Side};
+use crate::backfill::ledger::{OutsideRows, Run};
 use crate::backfill::live::{DayCounts, LiveTable};
 use crate::backfill::model::{Form, LaterRuns, Strategy};
 use crate::backfill::plan::{Keep, Work};
@@ -142,7 +142,8 @@ impl<'c> Change<'c> {
         after: &DayCounts,
     ) -> Self {
         let rows_of = |times: &[TimeRange]| within_any(session.engine, live.time.as_ref(), times);
-        let dropped = Side::BOTH.into_iter().filter(|side| work.keeps(*side) == Keep::Dropped);
+        let dropped =
+            OutsideRows::BOTH.into_iter().filter(|side| work.keeps(*side) == Keep::Dropped);
         let dropped: Vec<_> = dropped.filter_map(|side| Some(beside(run.range()?, side))).collect();
         let (at_stake, before, after) = if run.replaces_rows() {
             let times = run.times();

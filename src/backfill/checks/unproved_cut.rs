@@ -4,7 +4,7 @@ use crate::backfill::conditions::{names, within_any};
 use crate::backfill::error::{RunError, RunResult};
 use crate::backfill::model::{ChunkSql, Columns};
 use crate::backfill::session::Session;
-use crate::compare::{Pair, RowDiff, Rules, Settings, Side, compare};
+use crate::compare::{CompareSettings, Pair, RowDiff, Rules, Side, compare};
 use crate::error::Error;
 use crate::sql::subquery;
 use crate::sql::time::TimeRange;
@@ -49,7 +49,7 @@ impl Comparison<'_> {
             within_any(engine, self.columns.time.as_ref(), times)
         );
         let (node, warehouse) = (self.chunks.model.node, session.env.warehouse);
-        let rules = Rules::of(node, &self.chunks.query.analysis, &Settings::default());
+        let rules = Rules::of(node, &self.chunks.query.analysis, &CompareSettings::default());
         // With no key, a changed row is shown as each build has it.
         let rules = rules.without_keys();
         // With a cut of its own, the one query is not run just to list its days.

@@ -8,7 +8,7 @@ use crate::backfill::plan::resume;
 use crate::backfill::publish::replace_rows::Replacement;
 use crate::backfill::selected::Selected;
 use crate::backfill::session::Session;
-use crate::compare::{Pair, Settings, Side, TableDiff, Tracer, compare};
+use crate::compare::{CompareSettings, Pair, Side, TableDiff, Tracer, compare};
 use crate::error::{Error, Result};
 use crate::sql::time::TimeColumn;
 use crate::sql::{Relation, subquery};
@@ -17,7 +17,7 @@ use crate::sql::{Relation, subquery};
 pub fn diff<'a>(
     env: &'a Env<'a>,
     selected: &Selected<'a>,
-    settings: &Settings,
+    settings: &CompareSettings,
 ) -> Result<Vec<TableDiff>> {
     let (mut session, mut schemas) = (Session::open(env)?, Schemas::default());
     let nodes = selected.tables()?;

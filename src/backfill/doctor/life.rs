@@ -11,7 +11,7 @@ use crate::backfill::model::{Renderers, expand};
 use crate::backfill::moment::Pin;
 use crate::backfill::session::Session;
 use crate::backfill::{Backfill, Options, Sizing, Undoing, diff};
-use crate::compare::Settings;
+use crate::compare::CompareSettings;
 use crate::error::{Error, Result};
 use crate::render::Mode;
 use crate::warehouse::{Connection, Pinning};
@@ -21,9 +21,9 @@ const DAYS: [Date; 2] = [date(2024, 3, 1), date(2024, 3, 2)];
 const STALE_TOTAL: u64 = 5;
 const RIGHT_TOTAL: u64 = 10;
 
-pub(super) struct Life<'s, 'a>(pub &'s Scratch<'a>);
+pub(super) struct TrialTable<'s, 'a>(pub &'s Scratch<'a>);
 
-impl<'a> Life<'_, 'a> {
+impl<'a> TrialTable<'_, 'a> {
     fn session(&self) -> Result<Session<'a>> {
         Session::open(self.0.env)
     }
@@ -105,7 +105,7 @@ impl<'a> Life<'_, 'a> {
     }
 
     pub fn compare(&self) -> Result<String> {
-        let diffs = diff(self.0.env, &self.0.selected, &Settings::default())?;
+        let diffs = diff(self.0.env, &self.0.selected, &CompareSettings::default())?;
         let days: Vec<_> = diffs.iter().flat_map(|diff| diff.differing_days()).collect();
         match days == [Some(DAYS[1])] {
             true => Ok("found the one day that differs".into()),

@@ -7,7 +7,7 @@ mod queries;
 mod scratch;
 
 pub use self::checklist::{Check, Checklist};
-use self::life::Life;
+use self::life::TrialTable;
 use self::scratch::Scratch;
 pub use self::scratch::ScratchNames;
 use super::Env;
@@ -59,7 +59,7 @@ fn check_life(scratch: &Scratch, checks: &mut Checklist) -> Result<()> {
     let [on_schema, on_tables, on_queries] =
         [Privilege::CreateSchema, Privilege::OwnTables, Privilege::OwnQueries]
             .map(|privilege| scratch.remedy(privilege));
-    let life = Life(scratch);
+    let life = TrialTable(scratch);
     if !(checks.run("schema", Some(&on_schema), || scratch.provide_schema())?
         && checks.run("create", Some(&on_tables), || life.create())?)
     {

@@ -3,7 +3,7 @@
 use super::shadow::amend;
 use crate::backfill::conditions::{names, outside, shares_key, within};
 use crate::backfill::error::{RunError, RunResult};
-use crate::backfill::ledger::{Digest, Event, Run, Side};
+use crate::backfill::ledger::{Digest, Event, OutsideRows, Run};
 use crate::backfill::live::{LiveTable, digest};
 use crate::backfill::lock::TableLock;
 use crate::backfill::model::Columns;
@@ -23,7 +23,7 @@ pub struct CarryOver<'c> {
 
 impl CarryOver<'_> {
     /// Makes the shadow's rows on `side` what the user has asked for, given the live table as it is now.
-    pub fn sync(&self, session: &mut Session, side: Side) -> RunResult<()> {
+    pub fn sync(&self, session: &mut Session, side: OutsideRows) -> RunResult<()> {
         let run = &self.lock.run()?;
         let (Some((range, time)), keep) =
             (run.range().zip(self.columns.time.as_ref()), self.work.keeps(side))
@@ -36,7 +36,7 @@ impl CarryOver<'_> {
         let live_rows = format!(
             "{} where {}",
             session.name(self.lock.live()),
-            live_rows.unwrap_or((side == Side::Earlier).to_string())
+            live_rows.unwrap_or((side == OutsideRows::Earlier).to_string())
         );
         let found = match keep {
             Keep::Kept | Keep::Unspecified if !self.live.columns.is_empty() => {
@@ -75,10 +75,10 @@ impl CarryOver<'_> {
         &self,
         session: &mut Session,
         run: &Run,
-        (range, side): (Span, Side),
+        (range, side): (Span, OutsideRows),
         own_rows: &str,
     ) -> RunResult<()> {
-        if side == Side::Earlier && self.work.is_in_order() && run.shadow.chunks > 0 {
+        if side == OutsideRows::Earlier && self.work.is_in_order() && run.shadow.chunks > 0 {
             let reason = format!(
                 "the rows before {} are not those that the finished chunks were built on",
                 range.from
@@ -142,7 +142,7 @@ impl CarryOver<'_> {
         session: &mut Session,
         shadow: &crate::sql::Relation,
         live_rows: &str,
-        side: Side,
+        side: OutsideRows,
     ) -> RunResult<()> {
         let (engine, key, table) = (session.engine, self.work.strategy.key(), session.name(shadow));
         let value = |column: &Column| {
@@ -155,7 +155,7 @@ impl CarryOver<'_> {
             self.columns.stored.iter().map(value).collect::<Vec<_>>().join(", ")
         );
         // In a model that merges, the later of two rows with one key stays.
-        if side == Side::Later && !key.is_empty() {
+        if side == OutsideRows::Later && !key.is_empty() {
             session.delete_any(
                 shadow,
                 &shares_key(engine, key, &engine.quote(&shadow.name), &format!("({rows})")),

@@ -6,7 +6,9 @@ use super::{recover, shadow};
 use crate::backfill::conditions::{names, within_any};
 use crate::backfill::env::Safeguard;
 use crate::backfill::error::{RunError, RunResult};
-use crate::backfill::ledger::{Checksums, Event, Run, RunKind, Side, Spec, changes, in_batches};
+use crate::backfill::ledger::{
+    Checksums, Event, OutsideRows, Run, RunKind, Spec, changes, in_batches,
+};
 use crate::backfill::live::LiveTable;
 use crate::backfill::lock::TableLock;
 use crate::backfill::model::{PinnedClock, Shape};
@@ -257,7 +259,7 @@ impl<'f, 'a> Filler<'f, 'a> {
     pub(super) fn make_anew(&mut self) -> RunResult<()> {
         let run = self.lock.run()?;
         // The plan must carry its past over again before any chunk.
-        let replan = (self.work.is_in_order() && run.kept(Side::Earlier).is_some())
+        let replan = (self.work.is_in_order() && run.kept(OutsideRows::Earlier).is_some())
             .then(|| RunError::replan("the shadow has been emptied"));
         Filler::empty(self.session, self.lock, self.work)?;
         self.shape = shape_of(self.session, self.lock, self.work)?;
@@ -265,7 +267,7 @@ impl<'f, 'a> Filler<'f, 'a> {
     }
 
     /// Makes the shadow's copy of the live rows on one side of the range what the user has asked for.
-    pub fn keep(&mut self, side: Side) -> RunResult<()> {
+    pub fn keep(&mut self, side: OutsideRows) -> RunResult<()> {
         let Filler { session, lock, work, shape, live, .. } = self;
         CarryOver { lock, work, live, columns: &shape.columns }.sync(session, side)
     }

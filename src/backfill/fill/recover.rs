@@ -4,7 +4,7 @@ use super::write_chunk::ChunkWriter;
 use crate::backfill::checks::completeness::require_count;
 use crate::backfill::conditions::{any, outside};
 use crate::backfill::error::{RunError, RunResult};
-use crate::backfill::ledger::{ChunkRecord, Event, Part, Run, Side};
+use crate::backfill::ledger::{ChunkRecord, Event, OutsideRows, Part, Run};
 use crate::backfill::live::DayCounts;
 use crate::backfill::lock::TableLock;
 use crate::backfill::model::{ChunkSql, PinnedClock, Strategy};
@@ -27,9 +27,10 @@ pub(super) fn after_a_crash(
     let chunks = work.chunk_sql(session.engine, &run, &clock);
     let mut strays: Vec<String> =
         run.left().into_iter().filter_map(|part| chunks.rows_of(part, time)).collect();
-    let has_no_rows =
-        |side: &Side| run.is_closed(*side) && run.kept(*side).is_none() && !run.shadow.hooks_began;
-    let sides = Side::BOTH.into_iter().filter(has_no_rows);
+    let has_no_rows = |side: &OutsideRows| {
+        run.is_closed(*side) && run.kept(*side).is_none() && !run.shadow.hooks_began
+    };
+    let sides = OutsideRows::BOTH.into_iter().filter(has_no_rows);
     strays.extend(sides.filter_map(|side| Some(outside(session.engine, time?, &run, side))));
     if !sweep(session, &writer.shadow, strays)? {
         let landed = landed(session, writer, &run, work.is_in_order())?;

@@ -33,7 +33,7 @@ pub struct Fill<'f> {
     pub in_order: bool,
 }
 
-struct State {
+struct PoolState {
     queue: Queue,
     failures: Vec<(Part, RunError)>,
     /// Threads that may yet put a part back.
@@ -80,7 +80,7 @@ impl Fill<'_> {
             done,
             is_unbounded: self.is_unbounded,
         });
-        let state = Mutex::new(State { queue, failures: Vec::new(), busy: 0 });
+        let state = Mutex::new(PoolState { queue, failures: Vec::new(), busy: 0 });
         let settled = std::sync::Condvar::new();
         std::thread::scope(|scope| {
             for mut worker in workers {
@@ -112,7 +112,7 @@ impl Fill<'_> {
         self.report(std::mem::take(&mut lock(&state).failures))
     }
 
-    fn next(&self, mut state: MutexGuard<State>, settled: &std::sync::Condvar) -> Option<Part> {
+    fn next(&self, mut state: MutexGuard<PoolState>, settled: &std::sync::Condvar) -> Option<Part> {
         let is_local =
             |failure: &RunError| failure.error.kind == ErrorKind::Failed && failure.is(Fault::User);
         loop {
@@ -134,7 +134,7 @@ impl Fill<'_> {
 
     fn settle(
         &self,
-        mut state: MutexGuard<State>,
+        mut state: MutexGuard<PoolState>,
         progress: &dyn FillProgress,
         (part, started): (Part, Instant),
         result: RunResult<Option<u64>>,
@@ -156,7 +156,7 @@ impl Fill<'_> {
     /// Puts back the parts that were not written. Returns how long the last one that was took.
     fn settle_several(
         &self,
-        mut state: MutexGuard<State>,
+        mut state: MutexGuard<PoolState>,
         progress: &dyn FillProgress,
         parts: &[Part],
         result: RunResult<Vec<(u64, Duration)>>,

@@ -8,8 +8,8 @@ use crate::backfill::env::Env;
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Run, RunKind, Table};
 use crate::backfill::model::{HookScope, Renderers, StandIn};
-use crate::backfill::plan::columns::{Forecast, Surroundings, Treatment};
-use crate::backfill::plan::{Context, Graph, Member, Options, Parent, Retry, Role};
+use crate::backfill::plan::columns::{Forecast, ForecastContext, Treatment};
+use crate::backfill::plan::{GroupGraph, Member, Options, Parent, PlanContext, Retry, Role};
 use crate::backfill::report::{Outline, Report};
 use crate::backfill::selected::Selected;
 use crate::backfill::session::Session;
@@ -22,7 +22,7 @@ use crate::window::Clock;
 
 pub struct BackfillRequest<'a> {
     pub env: &'a Env<'a>,
-    pub graph: Graph<'a>,
+    pub graph: GroupGraph<'a>,
     /// The places of the graph's members; each wave reads only earlier ones.
     pub waves: Vec<Vec<usize>>,
     /// The places of the tables, wave by wave. Locks and outlines are in this order.
@@ -56,8 +56,9 @@ impl<'a> BackfillRequest<'a> {
     ) -> Result<Self> {
         let (env, project) = (session.env, session.env.project);
         selected.tables()?;
-        let graph =
-            Graph::new(&project.manifest, &selected.nodes, |node| selected.names_outright(node));
+        let graph = GroupGraph::new(&project.manifest, &selected.nodes, |node| {
+            selected.names_outright(node)
+        });
         let waves = graph.waves();
         let tables: Vec<usize> = waves
             .iter()
@@ -148,7 +149,7 @@ impl<'a> BackfillRequest<'a> {
             if self.member(at).parents.is_empty() { &self.options } else { &self.for_children };
         let (stand_ins, leader) = in_run.unzip();
         let leads_others = leader == Some(at) && self.tables.len() > 1;
-        let around = Surroundings {
+        let around = ForecastContext {
             renderers: &self.renderers,
             graph: &self.graph,
             options,
@@ -204,10 +205,10 @@ impl<'a> BackfillRequest<'a> {
         parents: Vec<Parent>,
         stand_ins: Vec<StandIn>,
         (retry, clock): (Retry, Clock),
-    ) -> Context<'_, 'a> {
+    ) -> PlanContext<'_, 'a> {
         let member = self.member(at);
         let wave = self.waves.iter().find(|wave| wave.binary_search(&at).is_ok());
-        Context {
+        PlanContext {
             renderers: &self.renderers,
             options: if member.parents.is_empty() { &self.options } else { &self.for_children },
             clock,

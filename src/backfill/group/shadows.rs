@@ -13,7 +13,7 @@ use crate::backfill::lock::TableLock;
 use crate::backfill::model::{LaterRuns, StandIn, Strategy};
 use crate::backfill::moment::Moments;
 use crate::backfill::plan::Step;
-use crate::backfill::publish::{self, Entry};
+use crate::backfill::publish::{self, PublishEntry};
 use crate::backfill::report::{Cut, Summary, Totals};
 use crate::backfill::session::Session;
 use crate::error::Result;
@@ -41,7 +41,7 @@ impl<'s, 'a> Shadows<'s, 'a> {
     }
 
     /// Their places among the locks.
-    pub fn places(&self) -> impl Iterator<Item = usize> {
+    pub fn indexes(&self) -> impl Iterator<Item = usize> {
         self.ready.iter().map(|(nth, _)| *nth)
     }
 
@@ -55,7 +55,7 @@ impl<'s, 'a> Shadows<'s, 'a> {
     pub fn test(&mut self, session: &mut Session<'a>, locks: &[TableLock]) -> RunResult<()> {
         let (request, stand_ins) = (self.request, &self.stand_ins);
         let is_waiting = |nth: usize| locks[nth].run().is_ok_and(|run| run.phase == Phase::Waiting);
-        if !self.places().all(is_waiting) {
+        if !self.indexes().all(is_waiting) {
             let reads_new_rows = |test: &&Node| {
                 stand_ins.iter().any(|stand_in| test.depends_on.nodes.contains(&stand_in.id))
             };
@@ -70,7 +70,7 @@ impl<'s, 'a> Shadows<'s, 'a> {
 
     /// Opens each shadow to its table's readers, and leaves it for `swap`.
     pub fn wait(&self, session: &mut Session, locks: &[TableLock]) -> RunResult<()> {
-        for lock in self.places().map(|nth| &locks[nth]) {
+        for lock in self.indexes().map(|nth| &locks[nth]) {
             if lock.table.exists() {
                 let shadow = lock.live().sibling(lock.run()?.spec.shadow);
                 session.engine.share_grants(session, lock.live(), &shadow)?;
@@ -102,7 +102,7 @@ impl<'s, 'a> Shadows<'s, 'a> {
             .try_for_each(|(_, ready)| ready.plan.work.require_same_day(session.env))?;
         TableLock::refresh_all(locks, session)?;
         let views = view_records(session, self.request, self.view_queries.clone())?;
-        let (mut tables, no_place) = (Vec::new(), Default::default());
+        let (mut tables, no_backup) = (Vec::new(), Default::default());
         for (nth, ready) in &self.ready {
             let (lock, work) = (&locks[*nth], &ready.plan.work);
             let may_be_written =
@@ -110,11 +110,12 @@ impl<'s, 'a> Shadows<'s, 'a> {
             let hooks = work.on_the_clock(session, &lock.run()?, &work.hooks.after)?;
             tables.push((LastLook { lock, ready, may_be_written }, hooks));
         }
-        let entries: Vec<Entry> = tables
+        let entries: Vec<PublishEntry> = tables
             .iter()
             .map(|(look, hooks)| {
-                let place = look.ready.plan.steps.iter().find_map(Step::place).unwrap_or(&no_place);
-                Entry { lock: look.lock, place, hooks }
+                let backup =
+                    look.ready.plan.steps.iter().find_map(Step::backup).unwrap_or(&no_backup);
+                PublishEntry { lock: look.lock, backup, hooks }
             })
             .collect();
 

@@ -77,14 +77,14 @@ impl Tries {
         };
         let (env, cause) = (request.env, &failure.error.message);
         self.needs_a_new_moment = remedy == Remedy::NewMoment;
-        let places =
-            request.tables.iter().zip(locks).filter(|(place, _)| at.is_none_or(|at| at == **place));
-        for (&place, lock) in places {
-            let learnt = self.learnt.entry(place).or_default();
+        let indexes =
+            request.tables.iter().zip(locks).filter(|(index, _)| at.is_none_or(|at| at == **index));
+        for (&index, lock) in indexes {
+            let learnt = self.learnt.entry(index).or_default();
             match remedy {
                 Remedy::Replan | Remedy::NewMoment => continue,
                 Remedy::PinAgain => {
-                    *self.lapsed_pins.entry(place).or_default() += 1;
+                    *self.lapsed_pins.entry(index).or_default() += 1;
                     continue;
                 }
                 Remedy::OneQuery => {
@@ -95,7 +95,7 @@ impl Tries {
                 Remedy::OtherCut => learnt.own_window_failed = true,
                 Remedy::NextMethod(method) => learnt.failed_methods.push(method),
             }
-            self.gives_up.insert(place, lock.ledger.history().next_number() - 1);
+            self.gives_up.insert(index, lock.ledger.history().next_number() - 1);
         }
         match remedy {
             Remedy::Replan | Remedy::NewMoment | Remedy::PinAgain => {

@@ -12,8 +12,8 @@ use crate::backfill::fill::scratch_views;
 use crate::backfill::live::{DayCounts, LiveTable};
 use crate::backfill::lock::TableLock;
 use crate::backfill::model::{Form, HookChoice, MethodConstraints, StandIn};
-use crate::backfill::moment::{Moments, SharedClock, Taking};
-use crate::backfill::plan::{Context, Plan, Remarks, Role};
+use crate::backfill::moment::{MomentContext, Moments, SharedClock};
+use crate::backfill::plan::{PlanContext, Remarks, Role, TablePlan};
 use crate::backfill::publish::replace_rows::Replacement;
 use crate::backfill::session::Session;
 use crate::error::Error;
@@ -32,7 +32,7 @@ pub struct Prepared {
 }
 
 pub struct Ready<'a> {
-    pub plan: Plan<'a>,
+    pub plan: TablePlan<'a>,
     pub prepared: Prepared,
 }
 
@@ -40,8 +40,12 @@ pub struct Ready<'a> {
 pub type Failure = (Option<usize>, RunError);
 
 /// Carries out the plan of one table, up to its tests.
-pub type Prepare<'a> =
-    fn(&mut Session<'a>, &mut TableLock, &Plan<'a>, Taking<'_, 'a>) -> RunResult<Prepared>;
+pub type Prepare<'a> = fn(
+    &mut Session<'a>,
+    &mut TableLock,
+    &TablePlan<'a>,
+    MomentContext<'_, 'a>,
+) -> RunResult<Prepared>;
 
 /// One try at all the shadows.
 pub struct Waves<'p, 'a> {
@@ -49,7 +53,7 @@ pub struct Waves<'p, 'a> {
     leader: usize,
     tries: &'p Tries,
     /// The plans that were shown. One that still fits is used as it is.
-    shown: Mutex<BTreeMap<usize, Plan<'a>>>,
+    shown: Mutex<BTreeMap<usize, TablePlan<'a>>>,
     /// What the user has been told of each table.
     told: &'p Mutex<BTreeMap<usize, Remarks>>,
     prepare: Prepare<'a>,
@@ -64,7 +68,7 @@ impl<'p, 'a> Waves<'p, 'a> {
     pub fn new(
         (request, leader): (&'p BackfillRequest<'a>, usize),
         tries: &'p Tries,
-        (shown, told): (BTreeMap<usize, Plan<'a>>, &'p Mutex<BTreeMap<usize, Remarks>>),
+        (shown, told): (BTreeMap<usize, TablePlan<'a>>, &'p Mutex<BTreeMap<usize, Remarks>>),
         prepare: Prepare<'a>,
     ) -> Self {
         let (clock, ready, stand_ins) = Default::default();
@@ -147,7 +151,7 @@ impl<'p, 'a> Waves<'p, 'a> {
         {
             jobs.extend(context.map(|context| (*at, own, context)));
         }
-        let places: Vec<usize> = jobs.iter().map(|(at, ..)| *at).collect();
+        let indexes: Vec<usize> = jobs.iter().map(|(at, ..)| *at).collect();
         let results = pool.run(session, (jobs, request.side_by_side(wave)), |session, job| {
             let (at, own, context) = job;
             if !request.graph.is_one_table() {
@@ -155,7 +159,7 @@ impl<'p, 'a> Waves<'p, 'a> {
             }
             self.table(session, at, own, &context)
         });
-        let mut results: Vec<_> = places.into_iter().zip(results).collect();
+        let mut results: Vec<_> = indexes.into_iter().zip(results).collect();
         let urgency = |failure: &RunError| (!failure.is_interruption(), !failure.is(Fault::Lost));
         results.sort_by_key(|(at, result)| (result.as_ref().err().map(urgency), *at));
         let found = results.into_iter().map(|(at, result)| {
@@ -169,7 +173,7 @@ impl<'p, 'a> Waves<'p, 'a> {
         locks: &[TableLock],
         at: usize,
         own: &TableLock,
-    ) -> RunResult<Context<'_, 'a>> {
+    ) -> RunResult<PlanContext<'_, 'a>> {
         let member = self.request.member(at);
         let parents = member
             .parents
@@ -204,14 +208,14 @@ impl<'p, 'a> Waves<'p, 'a> {
         session: &mut Session<'a>,
         at: usize,
         own: &mut TableLock,
-        context: &Context<'_, 'a>,
+        context: &PlanContext<'_, 'a>,
     ) -> RunResult<Option<Ready<'a>>> {
         let node = self.request.member(at).node;
         let shown = lock(&self.shown).remove(&at);
         let plan = match shown.filter(|plan| own.table.unchanged_since(&plan.table)) {
             Some(plan) if context.stand_ins.is_empty() => Some(plan),
             Some(plan) => plan.again(session, &own.table, context)?,
-            None => Plan::make(session, &own.table, node, context)?,
+            None => TablePlan::make(session, &own.table, node, context)?,
         };
         let Some(plan) = plan else { return Ok(None) };
         // As under dbt, a child's moment follows its parents' at once.
@@ -227,7 +231,7 @@ impl<'p, 'a> Waves<'p, 'a> {
         }
         self.tell(at, &plan);
         let hooks = &plan.work.hooks;
-        let taking = Taking {
+        let taking = MomentContext {
             renderers: &self.request.renderers,
             clock: &self.clock,
             shares_the_clock: !self.request.graph.is_one_table()
@@ -257,7 +261,7 @@ impl<'p, 'a> Waves<'p, 'a> {
     }
 
     /// Says what this plan has that the one that was shown had not.
-    fn tell(&self, at: usize, plan: &Plan) {
+    fn tell(&self, at: usize, plan: &TablePlan) {
         let (env, name) = (self.request.env, plan.work.model.node.label());
         let mut told = lock(self.told);
         let told = told.entry(at).or_default();
@@ -311,14 +315,14 @@ impl<'p, 'a> Waves<'p, 'a> {
             }
         };
         // Whoever gives up one of the tables that it rests on must find it, and drop it first.
-        let rests_on = |place: usize| {
-            place == at || member.parents.contains(&place) || place == request.tables[0]
+        let rests_on = |index: usize| {
+            index == at || member.parents.contains(&index) || index == request.tables[0]
         };
         let keepers: Vec<&TableLock> = request
             .tables
             .iter()
             .zip(locks)
-            .filter(|(place, _)| rests_on(**place))
+            .filter(|(index, _)| rests_on(**index))
             .map(|(_, lock)| lock)
             .collect();
         let shadow = scratch_views::make(session, &keepers, &live, &query)?;

@@ -192,14 +192,14 @@ impl Group {
 /// The live table's rows on one side of the range.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Side {
+pub enum OutsideRows {
     /// Rows with no time count as earlier.
     Earlier,
     Later,
 }
 
-impl Side {
-    pub const BOTH: [Side; 2] = [Side::Earlier, Side::Later];
+impl OutsideRows {
+    pub const BOTH: [OutsideRows; 2] = [OutsideRows::Earlier, OutsideRows::Later];
 }
 
 /// Enough of some rows to tell whether they have changed.
@@ -397,10 +397,10 @@ pub enum Event {
     Chunk(ChunkRecord),
     /// The shadow's rows on this side are being replaced by the live table's.
     Keeping {
-        side: Side,
+        side: OutsideRows,
     },
     Kept {
-        side: Side,
+        side: OutsideRows,
         digest: Digest,
     },
     RunningHooks,

@@ -12,7 +12,7 @@ pub(super) use self::event::{
     BUCKETS, Buckets, Checksums, ChunkRecord, ClockReading, Days, Digest, Event, Extent, Group,
     Job, OldTable, Revision, RewrittenColumns, Size, Spec, ViewRecord, changes, in_batches,
 };
-pub use self::event::{Method, Part, RunKind, Side};
+pub use self::event::{Method, OutsideRows, Part, RunKind};
 pub(super) use self::journal::Journal;
 pub(super) use self::seal::{Seal, Sign};
 pub use self::state::Phase;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::event::{
-    Buckets, Checksums, ChunkRecord, ClockReading, Digest, Event, Extent, Method, OldTable, Part,
-    Revision, RewrittenColumns, RunKind, Side, Size, Spec, ViewRecord,
+    Buckets, Checksums, ChunkRecord, ClockReading, Digest, Event, Extent, Method, OldTable,
+    OutsideRows, Part, Revision, RewrittenColumns, RunKind, Size, Spec, ViewRecord,
 };
 use super::seal::Seal;
 use crate::sql::Relation;
@@ -88,7 +88,7 @@ pub struct ShadowState {
     pub writing: Option<(Part, u64)>,
     earlier: Option<Digest>,
     later: Option<Digest>,
-    pub keeping: Option<Side>,
+    pub keeping: Option<OutsideRows>,
     /// It is being made anew, and may not be there.
     pub is_being_emptied: bool,
     pub hooks_began: bool,
@@ -200,7 +200,7 @@ impl Run {
         match self.spec.kind {
             _ if self.rewritten().is_some() => false,
             RunKind::Rebuild => {
-                kept_none(Side::Earlier) && (ran_to_today || kept_none(Side::Later))
+                kept_none(OutsideRows::Earlier) && (ran_to_today || kept_none(OutsideRows::Later))
             }
             RunKind::InPlace => self.builds_all_rows(),
             _ => false,
@@ -239,10 +239,10 @@ impl Run {
     }
 
     /// Whether the rows on `side` of the range are left to the live table.
-    pub fn is_closed(&self, side: Side) -> bool {
+    pub fn is_closed(&self, side: OutsideRows) -> bool {
         let by_plan = self.spec.job.as_ref().is_none_or(|job| match side {
-            Side::Earlier => job.extent.closed_start,
-            Side::Later => job.extent.closed_end,
+            OutsideRows::Earlier => job.extent.closed_start,
+            OutsideRows::Later => job.extent.closed_end,
         });
         by_plan || self.kept(side).is_some() || self.shadow.keeping == Some(side)
     }
@@ -251,8 +251,8 @@ impl Run {
     pub fn times_of(&self, span: Span) -> TimeRange {
         let range = self.range().unwrap_or(span);
         let is_open_start = span.from <= Span::UNDATED.from
-            || (span.from <= range.from && !self.is_closed(Side::Earlier));
-        let is_open_end = span.until >= range.until && !self.is_closed(Side::Later);
+            || (span.from <= range.from && !self.is_closed(OutsideRows::Earlier));
+        let is_open_end = span.until >= range.until && !self.is_closed(OutsideRows::Later);
         TimeRange {
             from: (!is_open_start).then_some(span.from),
             until: (!is_open_end).then_some(span.until),
@@ -310,10 +310,10 @@ impl Run {
         gaps.map(|buckets| Part::Key { buckets }).collect()
     }
 
-    pub fn kept(&self, side: Side) -> Option<&Digest> {
+    pub fn kept(&self, side: OutsideRows) -> Option<&Digest> {
         match side {
-            Side::Earlier => self.shadow.earlier.as_ref(),
-            Side::Later => self.shadow.later.as_ref(),
+            OutsideRows::Earlier => self.shadow.earlier.as_ref(),
+            OutsideRows::Later => self.shadow.later.as_ref(),
         }
     }
 
@@ -337,7 +337,7 @@ impl Run {
             Event::Keeping { side } => {
                 let later =
                     self.range().map(|range| Span { from: range.until, until: END_OF_TIME });
-                self.shadow.changes.push(later.filter(|_| *side == Side::Later));
+                self.shadow.changes.push(later.filter(|_| *side == OutsideRows::Later));
                 (self.shadow.keeping, self.shadow.is_miscounted) = (Some(*side), true);
                 *self.shadow.kept(*side) = None;
             }
@@ -385,16 +385,16 @@ impl Run {
         self.shadow.reopen(added);
         // The rows that were carried over are to be removed, and copied again.
         if self.shadow.later.take().is_some() {
-            self.shadow.keeping = Some(Side::Later);
+            self.shadow.keeping = Some(OutsideRows::Later);
         }
     }
 }
 
 impl ShadowState {
-    fn kept(&mut self, side: Side) -> &mut Option<Digest> {
+    fn kept(&mut self, side: OutsideRows) -> &mut Option<Digest> {
         match side {
-            Side::Earlier => &mut self.earlier,
-            Side::Later => &mut self.later,
+            OutsideRows::Earlier => &mut self.earlier,
+            OutsideRows::Later => &mut self.later,
         }
     }
 

@@ -123,11 +123,11 @@ pub struct Ledger {
     /// As SQL.
     table: String,
     name: String,
-    state: Mutex<State>,
-    claim: Mutex<Option<Vouched>>,
+    state: Mutex<LedgerState>,
+    claim: Mutex<Option<Verified>>,
 }
 
-struct State {
+struct LedgerState {
     history: History,
     next_seq: i64,
     /// Recorded but not yet written, as lists of values.
@@ -135,7 +135,7 @@ struct State {
 }
 
 #[derive(Clone, Copy)]
-struct Vouched {
+struct Verified {
     seq: i64,
     trust: Duration,
     at: Option<Instant>,
@@ -148,7 +148,7 @@ pub struct Sent(Vec<Entry>);
 
 impl Ledger {
     pub fn new(engine: &'static dyn Engine, live: &Relation, history: History) -> Self {
-        let state = State { next_seq: history.last_seq + 1, history, waiting: Vec::new() };
+        let state = LedgerState { next_seq: history.last_seq + 1, history, waiting: Vec::new() };
         Ledger {
             engine,
             table: engine.relation_sql(&relation(engine, live)),
@@ -158,7 +158,7 @@ impl Ledger {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, LedgerState> {
         lock(&self.state)
     }
 
@@ -328,14 +328,14 @@ impl Ledger {
 
     /// From now on, writes need the claim at `seq` to be the latest.
     pub fn hold_claim(&self, seq: i64, trust: Duration) {
-        *lock(&self.claim) = Some(Vouched { seq, trust, at: None });
+        *lock(&self.claim) = Some(Verified { seq, trust, at: None });
     }
 }
 
 impl Fence for Ledger {
     /// A run that takes over waits out `trust` before it writes, so a look that recent still holds.
     fn takeover_check(&self) -> Option<(&str, String)> {
-        let is_due = |claim: &Vouched| claim.at.is_none_or(|at| at.elapsed() >= claim.trust);
+        let is_due = |claim: &Verified| claim.at.is_none_or(|at| at.elapsed() >= claim.trust);
         let claim = lock(&self.claim).filter(is_due)?;
         Some((&self.table, format!("{} and event = 'claimed'", self.rows_after(claim.seq))))
     }

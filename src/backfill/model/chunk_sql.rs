@@ -8,7 +8,7 @@ use super::query::Query;
 use super::source::{Form, Model};
 use crate::analysis::{InputColumn, KeyCut, TimeCut, TimeLimit};
 use crate::backfill::conditions::{self, within, within_any};
-use crate::backfill::ledger::{Buckets, Part, Run, Side};
+use crate::backfill::ledger::{Buckets, OutsideRows, Part, Run};
 use crate::error::Result;
 use crate::render::Rendered;
 use crate::sql::time::{TimeColumn, TimeRange, TimeType};
@@ -166,7 +166,7 @@ impl ChunkSql<'_> {
             self.model.shadow.clone()
         };
         let earlier =
-            within_any(self.engine, self.time, &[conditions::beside(range, Side::Earlier)]);
+            within_any(self.engine, self.time, &[conditions::beside(range, OutsideRows::Earlier)]);
         format!("(select * from {} where {earlier})", self.engine.relation_sql(&table))
     }
 

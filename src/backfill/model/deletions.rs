@@ -27,13 +27,13 @@ impl Deletions {
 
     fn parse(dialect: &dyn Dialect, statements: &[String], table: &Relation) -> Option<Self> {
         let deletion = |sql: &String| {
-            let place = scan::mentions(sql, table).into_iter().next()?;
-            let before: Vec<Token> = scan::code(&sql[..place.start]).collect();
+            let span = scan::mentions(sql, table).into_iter().next()?;
+            let before: Vec<Token> = scan::code(&sql[..span.start]).collect();
             if !matches!(&before[..], [verb, from] if verb.is_word("delete") && from.is_word("from"))
             {
                 return None;
             }
-            let rest = &sql[place.end..];
+            let rest = &sql[span.end..];
             let words: Vec<Token> =
                 scan::code(rest).filter(|word| !word.is_word("as")).take(2).collect();
             let (name, keyword) = match &words[..] {
@@ -43,7 +43,7 @@ impl Deletions {
                 [name, keyword] if keyword.is_word("where") => (name.text.to_owned(), keyword),
                 _ => return None,
             };
-            Some((name, rest[keyword.place().end..].to_owned()))
+            Some((name, rest[keyword.span().end..].to_owned()))
         };
         statements.iter().map(deletion).collect::<Option<_>>().map(Deletions)
     }

@@ -4,7 +4,7 @@
 use indicatif::DecimalBytes;
 
 use super::CutQuery;
-use super::digest::Scope;
+use super::digest::DigestScope;
 use super::pin::Pin;
 use crate::backfill::error::{RunError, RunResult};
 use crate::backfill::session::Session;
@@ -51,9 +51,12 @@ fn copy_unpinned(
     let engine = session.engine;
     let inputs =
         cut.query.reads.tables.iter().filter(|input| pin.unpinned().contains(&input.relation));
-    let scopes: Vec<Scope> = inputs
+    let scopes: Vec<DigestScope> = inputs
         .map(|input| {
-            times.map_or_else(|| Scope::all_of(input), |times| Scope::of(cut, input, times))
+            times.map_or_else(
+                || DigestScope::all_of(input),
+                |times| DigestScope::of(cut, input, times),
+            )
         })
         .collect();
     if let Some(scope) = scopes.iter().find(|scope| scope.input.columns.is_empty()) {
@@ -63,7 +66,7 @@ fn copy_unpinned(
         )));
     }
     let name_of = |nth: usize, at: usize| engine.quote(&column_name(nth, at));
-    let rows_of = |(own, scope): (usize, &Scope)| {
+    let rows_of = |(own, scope): (usize, &DigestScope)| {
         let mut values = vec![format!("{own} as {}", engine.quote(INPUT))];
         for (nth, other) in scopes.iter().enumerate() {
             values.extend(other.columns.iter().enumerate().map(|(at, column)| match nth == own {

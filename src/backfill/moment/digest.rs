@@ -11,7 +11,7 @@
 use jiff::civil::Date;
 
 use super::pin::{Pin, is_among};
-use super::stale::Reach;
+use super::stale::AffectedRows;
 use super::{CutQuery, Moments, PinnedMoment};
 use crate::analysis::{TableName, TimeCut};
 use crate::backfill::conditions::{any, within};
@@ -31,7 +31,7 @@ const NO_TIME: &str = "-";
 const VERSION: &str = "version";
 
 /// What the chunks read of one input.
-pub(super) struct Scope<'s> {
+pub(super) struct DigestScope<'s> {
     pub input: &'s Input,
     pub columns: Vec<Column>,
     pub condition: String,
@@ -46,9 +46,9 @@ enum Split {
     Buckets(Vec<String>),
 }
 
-impl<'s> Scope<'s> {
+impl<'s> DigestScope<'s> {
     pub fn all_of(input: &'s Input) -> Self {
-        Scope {
+        DigestScope {
             input,
             columns: input.columns.clone(),
             condition: "true".into(),
@@ -58,7 +58,7 @@ impl<'s> Scope<'s> {
 
     /// For the chunks of `times`.
     pub fn of(cut: CutQuery, input: &'s Input, times: &[TimeRange]) -> Self {
-        let (query, mut scope) = (cut.query, Scope::all_of(input));
+        let (query, mut scope) = (cut.query, DigestScope::all_of(input));
         let is_it = |name: &&TableName| {
             query.reads.find(name).is_some_and(|found| found.relation == input.relation)
         };
@@ -121,7 +121,7 @@ fn time_of(cut: CutQuery, input: &Input, name: &str) -> Option<TimeColumn> {
 pub struct Digester<'d> {
     cut: CutQuery<'d>,
     moments: Moments,
-    scopes: Vec<Scope<'d>>,
+    scopes: Vec<DigestScope<'d>>,
     /// Where a digest is halved if it is too big for one query.
     days: Option<Window>,
 }
@@ -136,7 +136,8 @@ impl<'d> Digester<'d> {
         let inputs = cut.query.reads.tables.iter().filter(is_digested);
         let inputs =
             inputs.filter(|input| !is_among(input, std::slice::from_ref(&cut.model.shadow)));
-        let mut scopes: Vec<Scope> = inputs.map(|input| Scope::of(cut, input, &times)).collect();
+        let mut scopes: Vec<DigestScope> =
+            inputs.map(|input| DigestScope::of(cut, input, &times)).collect();
         // Such a cut is compared with one query afterwards, unless each window may have its own moment.
         let follows_its_window =
             moments == Moments::EachWindow || cut.query.analysis.window_limits_time;
@@ -199,7 +200,7 @@ impl<'d> Digester<'d> {
         &self,
         session: &mut Session,
         pin: &Pin,
-        scope: &Scope,
+        scope: &DigestScope,
         before: Option<&Checksums>,
     ) -> RunResult<Checksums> {
         let name = scope.name();
@@ -226,32 +227,32 @@ impl<'d> Digester<'d> {
     }
 
     /// The rows of the model that may differ if the digest called `name` does.
-    pub fn reach(&self, name: &str) -> Reach {
+    pub fn reach(&self, name: &str) -> AffectedRows {
         let found = name.split_once(' ').and_then(|(input, part)| {
             Some((self.scopes.iter().find(|scope| scope.name() == input)?, part))
         });
         let reach = found.and_then(|(scope, part)| match (&scope.split, part) {
-            (_, VERSION) => Some(Reach::Nothing),
-            (Split::Days(_), NO_TIME) => Some(Reach::Times(Span::UNDATED)),
+            (_, VERSION) => Some(AffectedRows::Nothing),
+            (Split::Days(_), NO_TIME) => Some(AffectedRows::Times(Span::UNDATED)),
             (Split::Days(column), day) => self.times_of(scope.input, column, day.parse().ok()?),
             (Split::Buckets(_), nth) => {
                 let first = nth.parse::<f64>().ok()? as u32 * BUCKETS_IN_A_DIGEST;
-                Some(Reach::Keys(Buckets { first, end: first + BUCKETS_IN_A_DIGEST }))
+                Some(AffectedRows::Keys(Buckets { first, end: first + BUCKETS_IN_A_DIGEST }))
             }
             (Split::None, _) => None,
         });
-        reach.unwrap_or(Reach::Everything)
+        reach.unwrap_or(AffectedRows::Everything)
     }
 
-    fn times_of(&self, input: &Input, column: &TimeColumn, day: Date) -> Option<Reach> {
+    fn times_of(&self, input: &Input, column: &TimeColumn, day: Date) -> Option<AffectedRows> {
         let day = Some(day).filter(|day| (1001..9000).contains(&day.year())).map(Window::day)?;
         let Some(time_cut) = proved_by_time(self.cut) else {
-            return Some(Reach::Times(day.into()));
+            return Some(AffectedRows::Times(day.into()));
         };
         let [from, until] = [day.from, day.until].map(|bound| column.value_at(bound.into()));
         let (from, until) = time_cut.reach(&input.relation, &column.name, from, until)?;
         let time = self.cut.time?;
-        Some(Reach::Times(Span { from: time.moment_of(from), until: time.moment_of(until) }))
+        Some(AffectedRows::Times(Span { from: time.moment_of(from), until: time.moment_of(until) }))
     }
 }
 
@@ -276,7 +277,7 @@ fn split_key(split: &Split) -> Vec<String> {
 fn parts(
     session: &mut Session,
     pin: &Pin,
-    scope: &Scope,
+    scope: &DigestScope,
     times: TimeRange,
     days: Option<Window>,
 ) -> RunResult<Vec<(String, String)>> {

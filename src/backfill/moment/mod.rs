@@ -81,7 +81,7 @@ impl SharedClock {
 
 /// What a table's moment is taken with.
 #[derive(Clone, Copy)]
-pub struct Taking<'t, 'a> {
+pub struct MomentContext<'t, 'a> {
     pub renderers: &'t Renderers<'a>,
     pub clock: &'t SharedClock,
     /// Other tables or hooks need the clock, even if this query does not.
@@ -115,7 +115,7 @@ impl PinnedMoment {
     /// The clock comes first: a stamp that is later than its rows would hide what lands between the two.
     pub fn take(
         session: &mut Session,
-        taking: Taking,
+        taking: MomentContext,
         (cut, run): (CutQuery, &Run),
         readers: Readers,
     ) -> RunResult<Self> {
@@ -145,7 +145,7 @@ impl PinnedMoment {
     /// For windows that each have their own moment. Only the clock is held, and it stays that of the first.
     pub fn of_each_window(
         session: &mut Session,
-        taking: Taking,
+        taking: MomentContext,
         (cut, run): (CutQuery, &Run),
     ) -> RunResult<Self> {
         let (usage, sql) = (cut.query.clock_use(cut.model), &cut.query.sql);

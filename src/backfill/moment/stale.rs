@@ -1,12 +1,12 @@
 //! Which finished chunks no longer hold at a new moment. No I/O.
 
 use super::Moments;
-use crate::backfill::ledger::{Buckets, Checksums, Part, Run, Side, changes};
+use crate::backfill::ledger::{Buckets, Checksums, OutsideRows, Part, Run, changes};
 use crate::window::{Moment, Span};
 
 /// The rows of a model that a change to one part of an input may change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum AffectedRows {
     Nothing,
     Times(Span),
     Keys(Buckets),
@@ -25,7 +25,7 @@ pub fn stale(
     run: &Run,
     (moments, in_order): (Moments, bool),
     now: Option<&Checksums>,
-    reach: impl Fn(&str) -> Reach,
+    reach: impl Fn(&str) -> AffectedRows,
 ) -> Stale {
     let done = run.done();
     let (before, now) = match (run.shadow.digests.as_ref().zip(now), moments) {
@@ -37,14 +37,14 @@ pub fn stale(
     let (mut spans, mut parts) = (Vec::new(), Vec::new());
     for name in changes(before, now).keys() {
         match reach(name) {
-            Reach::Nothing => {}
-            Reach::Times(span) => spans.push(span),
-            Reach::Keys(changed) => {
+            AffectedRows::Nothing => {}
+            AffectedRows::Times(span) => spans.push(span),
+            AffectedRows::Keys(changed) => {
                 parts.extend(done.iter().filter_map(|part| {
                     Some(Part::Key { buckets: part.buckets()?.overlap(changed)? })
                 }))
             }
-            Reach::Everything => return Stale::All,
+            AffectedRows::Everything => return Stale::All,
         }
     }
     if !spans.is_empty() && done.iter().any(|part| part.span().is_none()) {
@@ -65,8 +65,12 @@ pub fn finished_among(run: &Run, spans: &[Span], in_order: bool) -> Vec<Span> {
     let mut wanted = Vec::new();
     for span in spans.iter().map(|span| span.widened_to(unit)) {
         wanted.push(span);
-        wanted.extend((span.from < range.from && !run.is_closed(Side::Earlier)).then_some(first));
-        wanted.extend((span.until > range.until && !run.is_closed(Side::Later)).then_some(last));
+        wanted.extend(
+            (span.from < range.from && !run.is_closed(OutsideRows::Earlier)).then_some(first),
+        );
+        wanted.extend(
+            (span.until > range.until && !run.is_closed(OutsideRows::Later)).then_some(last),
+        );
     }
     let done = Span::join(run.done().into_iter().filter_map(Part::span));
     let among_done =
@@ -115,21 +119,23 @@ mod tests {
         let days = |from, until| Stale::Parts(vec![Part::Time(january(from, until))]);
         let none = Stale::Parts(Vec::new());
         for (reach, in_order, expected) in [
-            (Reach::Nothing, false, none.clone()),
-            (Reach::Times(january(7, 8)), false, days(7, 8)),
-            (Reach::Times(january(7, 8)), true, days(7, 15)),
-            (Reach::Times(january(14, 17)), false, days(14, 15)),
-            (Reach::Times(january(20, 21)), false, none.clone()),
-            (Reach::Times(january(1, 2)), false, days(5, 6)),
-            (Reach::Times(Span::UNDATED), false, days(5, 6)),
-            (Reach::Everything, false, Stale::All),
+            (AffectedRows::Nothing, false, none.clone()),
+            (AffectedRows::Times(january(7, 8)), false, days(7, 8)),
+            (AffectedRows::Times(january(7, 8)), true, days(7, 15)),
+            (AffectedRows::Times(january(14, 17)), false, days(14, 15)),
+            (AffectedRows::Times(january(20, 21)), false, none.clone()),
+            (AffectedRows::Times(january(1, 2)), false, days(5, 6)),
+            (AffectedRows::Times(Span::UNDATED), false, days(5, 6)),
+            (AffectedRows::Everything, false, Stale::All),
         ] {
             let run = half_done(Some(&before));
             assert_eq!(stale(&run, (Moments::One, in_order), Some(&now), |_| reach), expected);
             assert_eq!(stale(&run, (Moments::One, in_order), Some(&before), |_| reach), none);
         }
         for (before, now) in [(None, Some(&now)), (Some(&before), None)] {
-            let of = |moments| stale(&half_done(before), (moments, false), now, |_| Reach::Nothing);
+            let of = |moments| {
+                stale(&half_done(before), (moments, false), now, |_| AffectedRows::Nothing)
+            };
             assert_eq!([of(Moments::One), of(Moments::EachWindow)], [Stale::All, none.clone()]);
         }
     }

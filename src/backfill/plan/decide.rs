@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::chunking::Chunking;
-use super::extent::{Keep, Reach};
-use super::old_tables::Place;
+use super::extent::{Keep, ResolvedRange};
+use super::old_tables::BackupNames;
 use super::step::Step;
 use crate::backfill::conditions::beside;
-use crate::backfill::ledger::{Checksums, Event, Phase, Revision, Run, Side, in_batches};
+use crate::backfill::ledger::{Checksums, Event, OutsideRows, Phase, Revision, Run, in_batches};
 use crate::backfill::live::LiveTable;
 use crate::backfill::model::Hooks;
 use crate::backfill::moment::{Moments, finished_among};
@@ -26,7 +26,7 @@ pub struct Facts<'a> {
     pub is_resumed: bool,
     pub discards: Option<i64>,
     /// None if the model has no time column.
-    pub reach: Option<&'a Reach>,
+    pub reach: Option<&'a ResolvedRange>,
     /// Days can be added to the range without changing the rows of the others.
     pub can_extend: bool,
     pub moments: Moments,
@@ -50,7 +50,7 @@ pub struct Facts<'a> {
     pub max_shrink: Option<u8>,
     pub tests: Vec<String>,
     pub no_swap: bool,
-    pub place: Place,
+    pub backup: BackupNames,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -103,7 +103,8 @@ pub fn decide(facts: &Facts) -> Result<Decision> {
     events.iter().for_each(|event| run.apply(event));
     steps.extend((!events.is_empty()).then_some(Step::Watch { events }));
 
-    let [earlier, later] = [keep(facts, &run, Side::Earlier)?, keep(facts, &run, Side::Later)?];
+    let [earlier, later] =
+        [keep(facts, &run, OutsideRows::Earlier)?, keep(facts, &run, OutsideRows::Later)?];
     let (first, last) = if facts.is_in_order { (earlier, None) } else { (None, earlier) };
     steps.extend(first);
     if renewal.fills {
@@ -123,11 +124,11 @@ pub fn decide(facts: &Facts) -> Result<Decision> {
     if !facts.tests.is_empty() && !is_settled {
         steps.push(Step::Test { tests: facts.tests.len(), ids: facts.tests.clone() });
     }
-    let place = facts.place.clone();
+    let backup = facts.backup.clone();
     steps.push(match (facts.no_swap, run.replaces_rows()) {
         (true, _) => Step::Wait,
-        (false, true) => Step::ReplaceRows { place },
-        (false, false) => Step::Swap { place },
+        (false, true) => Step::ReplaceRows { backup },
+        (false, false) => Step::Swap { backup },
     });
     Ok(Decision { run, steps, remarks: renewal.remarks })
 }
@@ -256,7 +257,7 @@ fn watch(facts: &Facts, fills: bool) -> Vec<Event> {
     events
 }
 
-fn keep(facts: &Facts, run: &Run, side: Side) -> Result<Option<Step>> {
+fn keep(facts: &Facts, run: &Run, side: OutsideRows) -> Result<Option<Step>> {
     let Some((reach, range)) = facts.reach.zip(run.range()).filter(|_| !run.replaces_rows()) else {
         return Ok(None);
     };
@@ -286,12 +287,12 @@ fn fill(facts: &Facts, run: &Run) -> Step {
     }
 }
 
-pub fn rows_outside(live: &Relation, range: Span, side: Side, rows: u64) -> Error {
-    let place = match side {
-        Side::Earlier => format!("before {} or with no time", range.from),
-        Side::Later => format!("on or after {}", range.until),
+pub fn rows_outside(live: &Relation, range: Span, side: OutsideRows, rows: u64) -> Error {
+    let when = match side {
+        OutsideRows::Earlier => format!("before {} or with no time", range.from),
+        OutsideRows::Later => format!("on or after {}", range.until),
     };
-    Error::refused(format!("{live} has rows outside the range: {rows} {place}")).hint(OUTSIDE_HINT)
+    Error::refused(format!("{live} has rows outside the range: {rows} {when}")).hint(OUTSIDE_HINT)
 }
 
 const OUTSIDE_HINT: &str = "add --outside keep to carry them over, or --outside drop to leave them out; --in-place repairs the range alone";

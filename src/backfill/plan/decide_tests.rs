@@ -13,7 +13,7 @@ fn january(from: i8, until: i8) -> Span {
 /// All that the facts borrow.
 struct World {
     live: LiveTable,
-    reach: Reach,
+    reach: ResolvedRange,
     run: Run,
     hooks: Hooks,
 }
@@ -35,7 +35,7 @@ fn world() -> World {
             watched: days.map(|day| (day.to_string(), "a".into())).collect(),
             ..LiveTable::default()
         },
-        reach: Reach {
+        reach: ResolvedRange {
             start_is_guessed: false,
             asked: range,
             range,
@@ -125,7 +125,7 @@ fn decided(setups: &[Setup], change: fn(&mut Facts)) -> String {
         max_shrink: None,
         tests: vec!["unique".into()],
         no_swap: false,
-        place: Place::default(),
+        backup: BackupNames::default(),
     };
     change(&mut facts);
     match decide(&facts) {

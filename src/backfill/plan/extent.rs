@@ -4,7 +4,7 @@ use jiff::civil::Date;
 
 use super::options::Outside;
 use crate::backfill::conditions::beside;
-use crate::backfill::ledger::{Extent, Side};
+use crate::backfill::ledger::{Extent, OutsideRows};
 use crate::backfill::live::DayCounts;
 use crate::backfill::model::Form;
 use crate::error::{Error, Result};
@@ -23,7 +23,7 @@ pub enum Keep {
 
 /// What was asked for one table, and what is known of it.
 #[derive(Debug, Clone)]
-pub struct Asked<'a> {
+pub struct RangeRequest<'a> {
     pub model: &'a str,
     pub form: Form,
     pub from: Option<Moment>,
@@ -50,7 +50,7 @@ pub struct Asked<'a> {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Reach {
+pub struct ResolvedRange {
     /// Before any widening.
     pub asked: Span,
     pub range: Span,
@@ -65,28 +65,28 @@ pub struct Reach {
     pub goes_to_the_end: bool,
 }
 
-impl Reach {
-    pub fn keeps(&self, side: Side) -> Keep {
+impl ResolvedRange {
+    pub fn keeps(&self, side: OutsideRows) -> Keep {
         match side {
-            Side::Earlier => self.earlier,
-            Side::Later => self.later,
+            OutsideRows::Earlier => self.earlier,
+            OutsideRows::Later => self.later,
         }
     }
 }
 
-impl Asked<'_> {
-    pub fn reach(&self) -> Result<Reach> {
+impl RangeRequest<'_> {
+    pub fn reach(&self) -> Result<ResolvedRange> {
         let (asked, earlier, later) =
             if self.form == Form::Plain { self.of_plain()? } else { self.of_windowed()? };
-        let rows_beside = |range: Span, side: Side| self.live.within(&[beside(range, side)]);
+        let rows_beside = |range: Span, side: OutsideRows| self.live.within(&[beside(range, side)]);
         // With no --until, today's rows are kept without anyone having asked for an end.
         let is_end_asked = self.until.is_some() || self.is_repair;
         let stays_earlier = earlier == Keep::Kept
             && (self.from.is_some()
                 || self.is_repair
-                || rows_beside(asked, Side::Earlier).rows() > 0);
-        let stays_later =
-            later == Keep::Kept && (is_end_asked || rows_beside(asked, Side::Later).rows() > 0);
+                || rows_beside(asked, OutsideRows::Earlier).rows() > 0);
+        let stays_later = later == Keep::Kept
+            && (is_end_asked || rows_beside(asked, OutsideRows::Later).rows() > 0);
 
         let is_whole_batches = matches!(self.form, Form::Batches(_) | Form::Days);
         let grain = Some(self.grain).filter(|grain| *grain != Unit::Hour || is_whole_batches);
@@ -119,7 +119,7 @@ impl Asked<'_> {
         }
 
         // Rows that stay were built with the rest of history in view, so the new ones must be too.
-        let has_past = stays_earlier && !rows_beside(range, Side::Earlier).days.is_empty();
+        let has_past = stays_earlier && !rows_beside(range, OutsideRows::Earlier).days.is_empty();
         let needs_history = has_past || (stays_earlier && (self.is_repair || self.follows_parent));
         let known_start = self.begin.or(self.built_from);
         let firsts =
@@ -141,7 +141,7 @@ impl Asked<'_> {
             skips: only.map_or(Vec::new(), |only| range.minus(only.iter().map(wanted))),
         };
         let start_is_guessed = needs_history && known_start.is_none();
-        Ok(Reach {
+        Ok(ResolvedRange {
             asked,
             range,
             extent,

@@ -11,9 +11,9 @@ fn live() -> DayCounts {
 }
 
 /// The range, with a bracket at each closed end, and what becomes of the rows before and after it.
-fn reach(change: impl FnOnce(&mut Asked)) -> String {
+fn reach(change: impl FnOnce(&mut RangeRequest)) -> String {
     let live = live();
-    let mut asked = Asked {
+    let mut asked = RangeRequest {
         model: "orders",
         form: Form::Plain,
         from: None,
@@ -34,7 +34,7 @@ fn reach(change: impl FnOnce(&mut Asked)) -> String {
     };
     change(&mut asked);
     match asked.reach() {
-        Ok(Reach { range, extent, earlier, later, .. }) => {
+        Ok(ResolvedRange { range, extent, earlier, later, .. }) => {
             let (start, end) = (
                 if extent.closed_start { "[" } else { "" },
                 if extent.closed_end { ")" } else { "" },
@@ -45,13 +45,13 @@ fn reach(change: impl FnOnce(&mut Asked)) -> String {
     }
 }
 
-fn in_february(asked: &mut Asked) {
+fn in_february(asked: &mut RangeRequest) {
     (asked.from, asked.until) = ("2024-02-10".parse().ok(), "2024-02-13".parse().ok());
 }
 
 #[test]
 fn each_request_has_its_range() {
-    type Change = fn(&mut Asked);
+    type Change = fn(&mut RangeRequest);
     let cases: [(&[Change], &str); 11] = [
         (&[], "2024-01-01..2024-04-01 Rebuilt Rebuilt"),
         (&[in_february], "[2024-02-10..2024-02-13) Kept Kept"),

@@ -36,7 +36,7 @@ pub struct LeftAlone {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Graph<'a> {
+pub struct GroupGraph<'a> {
     pub members: Vec<Member<'a>>,
     pub left_alone: Vec<LeftAlone>,
     group: Option<Group>,
@@ -56,13 +56,13 @@ pub fn reason_to_leave(node: &Node, is_named: bool) -> Option<String> {
     }
 }
 
-impl<'a> Graph<'a> {
+impl<'a> GroupGraph<'a> {
     pub fn new(
         manifest: &'a Manifest,
         selected: &[&'a Node],
         is_named: impl Fn(&Node) -> bool,
     ) -> Self {
-        let mut graph = Graph::default();
+        let mut graph = GroupGraph::default();
         let mut roles = HashMap::new();
         for node in selected.iter().filter(|node| node.materialized() != "ephemeral") {
             match reason_to_leave(node, is_named(node)) {

@@ -7,14 +7,14 @@ use crate::backfill::ledger::{KeptTable, Run, RunKind, Table};
 use crate::backfill::session::Session;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-pub struct Place {
+pub struct BackupNames {
     /// The name that the old rows get. None if there is no live table.
     pub old: Option<String>,
     /// The new name of an earlier old table that has that name now.
     pub moves_to: Option<String>,
 }
 
-impl Place {
+impl BackupNames {
     /// Whether the names that it needs are still as they were.
     pub(in crate::backfill) fn fits(&self, table: &Table) -> bool {
         match (&self.old, &self.moves_to) {
@@ -34,14 +34,14 @@ fn suffix(run: &Run) -> &'static str {
     }
 }
 
-pub fn place(session: &mut Session, table: &Table, run: &Run) -> RunResult<Place> {
+pub fn backup_names(session: &mut Session, table: &Table, run: &Run) -> RunResult<BackupNames> {
     if !table.exists() {
-        return Ok(Place::default());
+        return Ok(BackupNames::default());
     }
     let (project, suffix) = (session.env.project, suffix(run));
     let mut kept = table.kept_tables();
     kept.retain(|kept| kept.old.name != run.spec.shadow);
-    let mut place = Place::default();
+    let mut backup = BackupNames::default();
     for name in table.names(project, suffix) {
         let earlier = kept.iter_mut().find(|kept| kept.old.name == name);
         match earlier {
@@ -49,14 +49,14 @@ pub fn place(session: &mut Session, table: &Table, run: &Run) -> RunResult<Place
             Some(earlier) if is_still_ours(session, table, earlier)? => {
                 let aside =
                     table.free_name(project, &format!("{suffix}_run{}", earlier.run.number));
-                (earlier.old.name, place.moves_to) = (aside.clone(), Some(aside));
+                (earlier.old.name, backup.moves_to) = (aside.clone(), Some(aside));
             }
             _ => continue,
         }
-        place.old = Some(name);
+        backup.old = Some(name);
         break;
     }
-    Ok(place)
+    Ok(backup)
 }
 
 /// One that someone has since changed, or built on, is no longer ours to move or drop.

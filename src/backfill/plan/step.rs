@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::chunking::Chunking;
-use super::old_tables::Place;
-use crate::backfill::ledger::{Buckets, Event, Side, Spec};
+use super::old_tables::BackupNames;
+use crate::backfill::ledger::{Buckets, Event, OutsideRows, Spec};
 use crate::window::{Moment, Span};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -36,7 +36,7 @@ pub enum Step {
     },
     /// Brings the shadow's copy of the live rows on one side up to date.
     Keep {
-        side: Side,
+        side: OutsideRows,
         rows: u64,
     },
     /// Runs the hooks that dbt runs before the model.
@@ -70,21 +70,21 @@ pub enum Step {
     Wait,
     Swap {
         #[serde(flatten)]
-        place: Place,
+        backup: BackupNames,
     },
     /// Replaces the range's rows in the live table, and keeps the old ones.
     ReplaceRows {
         #[serde(flatten)]
-        place: Place,
+        backup: BackupNames,
     },
     FinishSwap,
 }
 
 impl Step {
     /// For the step that publishes.
-    pub(in crate::backfill) fn place(&self) -> Option<&Place> {
+    pub(in crate::backfill) fn backup(&self) -> Option<&BackupNames> {
         match self {
-            Step::Swap { place } | Step::ReplaceRows { place } => Some(place),
+            Step::Swap { backup } | Step::ReplaceRows { backup } => Some(backup),
             _ => None,
         }
     }

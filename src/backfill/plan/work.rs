@@ -6,12 +6,12 @@ use crate::analysis::Analysis;
 use crate::backfill::conditions::beside;
 use crate::backfill::env::Env;
 use crate::backfill::error::{RunError, RunResult};
-use crate::backfill::ledger::{RewrittenColumns, Run, Side};
+use crate::backfill::ledger::{OutsideRows, RewrittenColumns, Run};
 use crate::backfill::live::{LiveTable, Writes};
 use crate::backfill::model::{Choice, ChunkSql, Form, Hooks, Model, PinnedClock, Query, Strategy};
 use crate::backfill::moment::{CutQuery, Joining, Moments};
 use crate::backfill::plan::columns::RefillSql;
-use crate::backfill::plan::extent::{Keep, Reach};
+use crate::backfill::plan::extent::{Keep, ResolvedRange};
 use crate::backfill::session::Session;
 use crate::sql::scan;
 use crate::sql::time::TimeColumn;
@@ -29,7 +29,7 @@ pub struct Work<'a> {
     pub hooks: Hooks,
     /// Empty if there is none.
     pub live: LiveTable,
-    pub reach: Option<Reach>,
+    pub reach: Option<ResolvedRange>,
     /// Set if all that it reads is so small that chunks would only add work.
     pub small_input_bytes: Option<u64>,
     /// The engine would keep that one query to one core, so the threads share its days.
@@ -100,13 +100,13 @@ impl Work<'_> {
         self.reach.as_ref().is_some_and(|reach| reach.has_past)
     }
 
-    pub fn keeps(&self, side: Side) -> Keep {
+    pub fn keeps(&self, side: OutsideRows) -> Keep {
         self.reach.as_ref().map_or(Keep::Rebuilt, |reach| reach.keeps(side))
     }
 
     /// How many live rows outside the range stay.
     pub fn kept_rows(&self, run: &Run) -> u64 {
-        let kept = Side::BOTH.into_iter().filter(|side| self.keeps(*side) == Keep::Kept);
+        let kept = OutsideRows::BOTH.into_iter().filter(|side| self.keeps(*side) == Keep::Kept);
         kept.filter_map(|side| {
             Some(self.live.counts.beside(run, beside(run.range()?, side)).rows())
         })

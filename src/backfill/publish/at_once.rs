@@ -1,7 +1,7 @@
 //! A publish in one transaction. Writers wait for it, so a swap only renames, and a repair touches only its range.
 
 use super::replace_rows::Replacement;
-use super::{Entry, attempt, exchange, hooks, seal, views};
+use super::{PublishEntry, attempt, exchange, hooks, seal, views};
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Event, Journal, Run, Seal, ViewRecord};
 use crate::backfill::session::Session;
@@ -10,7 +10,7 @@ use crate::warehouse::Publication;
 pub(super) fn publish(
     session: &mut Session,
     journal: &mut Journal,
-    entries: &[Entry],
+    entries: &[PublishEntry],
     mut runs: Vec<Run>,
     views: &[ViewRecord],
 ) -> RunResult<()> {

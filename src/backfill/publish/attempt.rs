@@ -1,6 +1,6 @@
 //! How each try at a publish begins, with or without a transaction.
 
-use super::{Entry, LastLook};
+use super::{LastLook, PublishEntry};
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Event, Journal, OldTable, Run, ViewRecord};
 use crate::backfill::live::LiveTable;
@@ -13,15 +13,15 @@ use crate::warehouse::Connection;
 pub(super) fn begin<'a>(
     session: &mut Session<'a>,
     journal: &mut Journal,
-    entries: &[Entry],
+    entries: &[PublishEntry],
     last_look: LastLook<'_, 'a>,
 ) -> RunResult<Vec<Run>> {
     hold_off_writers(session, entries)?;
     let mut runs = Vec::new();
-    for (at, Entry { lock, place, .. }) in entries.iter().enumerate() {
+    for (at, PublishEntry { lock, backup, .. }) in entries.iter().enumerate() {
         let mut run = lock.run()?;
         run.old = None;
-        if let Some(name) = place.old.clone() {
+        if let Some(name) = backup.old.clone() {
             let live = last_look(session, journal, at, &mut run)?;
             run.old = Some(old_table(session, &run, name, &live));
         }
@@ -31,15 +31,15 @@ pub(super) fn begin<'a>(
     Ok(runs)
 }
 
-fn hold_off_writers(session: &mut Session, entries: &[Entry]) -> RunResult<()> {
+fn hold_off_writers(session: &mut Session, entries: &[PublishEntry]) -> RunResult<()> {
     let standing: Vec<Relation> = entries
         .iter()
-        .filter(|entry| entry.place.old.is_some())
+        .filter(|entry| entry.backup.old.is_some())
         .map(|entry| entry.lock.live().clone())
         .collect();
     let mut own = Vec::new();
-    for Entry { lock, place, .. } in entries {
-        let moved = place.moves_to.as_ref().and(place.old.clone());
+    for PublishEntry { lock, backup, .. } in entries {
+        let moved = backup.moves_to.as_ref().and(backup.old.clone());
         own.extend(
             moved
                 .into_iter()
@@ -63,9 +63,14 @@ fn old_table(session: &Session, run: &Run, name: String, live: &LiveTable) -> Ol
     OldTable { name, rows: live.counts.rows(), checksum }
 }
 
-fn make_room(session: &mut Session, journal: &mut Journal, entries: &[Entry]) -> RunResult<()> {
+fn make_room(
+    session: &mut Session,
+    journal: &mut Journal,
+    entries: &[PublishEntry],
+) -> RunResult<()> {
     let moves = || {
-        let move_of = |entry: &Entry| entry.place.old.clone().zip(entry.place.moves_to.clone());
+        let move_of =
+            |entry: &PublishEntry| entry.backup.old.clone().zip(entry.backup.moves_to.clone());
         entries.iter().filter_map(move |entry| Some((entry.lock, move_of(entry)?)))
     };
     let moved = moves().map(|(lock, (from, to))| (&lock.ledger, vec![Event::Moved { from, to }]));
@@ -76,7 +81,7 @@ fn make_room(session: &mut Session, journal: &mut Journal, entries: &[Entry]) ->
     Ok(())
 }
 
-pub(super) fn is_group(entries: &[Entry], views: &[ViewRecord]) -> bool {
+pub(super) fn is_group(entries: &[PublishEntry], views: &[ViewRecord]) -> bool {
     entries.len() > 1 || !views.is_empty()
 }
 
@@ -84,7 +89,7 @@ pub(super) fn is_group(entries: &[Entry], views: &[ViewRecord]) -> bool {
 pub(super) fn record_swapping(
     session: &mut Session,
     journal: &mut Journal,
-    (entries, runs): (&[Entry], &[Run]),
+    (entries, runs): (&[PublishEntry], &[Run]),
     views: &[ViewRecord],
     more: Vec<Vec<Event>>,
 ) -> RunResult<()> {

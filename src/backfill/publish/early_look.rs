@@ -1,6 +1,6 @@
 //! Taking the last look before writers are held off, where the engine can show that it still holds after.
 
-use super::{Entry, publish};
+use super::{PublishEntry, publish};
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::ViewRecord;
 use crate::backfill::live::LiveTable;
@@ -10,14 +10,14 @@ use crate::backfill::session::Session;
 /// writers held off only if someone may have committed since it last ran.
 pub fn publish_after_a_look<'a>(
     session: &mut Session<'a>,
-    entries: &[Entry],
+    entries: &[PublishEntry],
     views: &[ViewRecord],
     mut look: impl FnMut(&mut Session<'a>, usize) -> RunResult<LiveTable>,
 ) -> RunResult<()> {
     let last_commit = session.engine.last_commit(session)?;
     let mut early = Vec::new();
     for (at, entry) in entries.iter().enumerate() {
-        let is_worth_it = last_commit.is_some() && entry.place.old.is_some();
+        let is_worth_it = last_commit.is_some() && entry.backup.old.is_some();
         early.push(is_worth_it.then(|| look(session, at)).transpose()?);
     }
     let (first, mut is_quiet) = (early.iter().position(Option::is_some), false);

@@ -1,6 +1,6 @@
 //! Ending a publish, also one that a crash has cut short.
 
-use super::replace_rows::{Replacement, Start};
+use super::replace_rows::{ReplaceFrom, Replacement};
 use super::{exchange, hooks, seal, views};
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Event, Journal, Phase, Run, RunKind};
@@ -75,7 +75,7 @@ fn finish_one(session: &mut Session, lock: &TableLock, run: &Run) -> RunResult<(
     }
     if run.replaces_rows() {
         let (replacement, backup) = Replacement::of_run(session, live, run)?;
-        let start = if has_old { Start::BackedUp } else { Start::Revocable };
+        let start = if has_old { ReplaceFrom::BackedUp } else { ReplaceFrom::Revocable };
         return replacement.make_stepwise(session, &backup, start);
     }
     if exchange.old.is_some() && !has_old && table.exists() {

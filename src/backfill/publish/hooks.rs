@@ -1,6 +1,6 @@
 //! The hooks that `--hooks run` runs with a publish.
 
-use super::Entry;
+use super::PublishEntry;
 use crate::backfill::error::{RunError, RunResult};
 use crate::backfill::ledger::{Event, Run};
 use crate::backfill::lock::TableLock;
@@ -13,7 +13,7 @@ use crate::warehouse::{Connection, Swap};
 use crate::window::Window;
 
 /// Runs once the tables are live, and in the publish's transaction where there is one.
-pub(super) fn run(session: &mut Session, entries: &[Entry]) -> RunResult<()> {
+pub(super) fn run(session: &mut Session, entries: &[PublishEntry]) -> RunResult<()> {
     let Some(leader) = entries.first() else { return Ok(()) };
     send(session, leader.lock, &Hooks::in_order(entries.iter().map(|entry| entry.hooks)))
 }

@@ -22,15 +22,15 @@ use crate::backfill::error::{RunError, RunResult};
 use crate::backfill::ledger::{Journal, Run, RunKind, ViewRecord};
 use crate::backfill::live::LiveTable;
 use crate::backfill::lock::TableLock;
-use crate::backfill::plan::old_tables::Place;
+use crate::backfill::plan::old_tables::BackupNames;
 use crate::backfill::session::Session;
 use crate::error::Error;
 use crate::warehouse::{Fault, Swap};
 
 /// One table of a publish.
-pub struct Entry<'e> {
+pub struct PublishEntry<'e> {
     pub lock: &'e TableLock,
-    pub place: &'e Place,
+    pub backup: &'e BackupNames,
     /// Statements of hooks that run with the publish.
     pub hooks: &'e [String],
 }
@@ -42,13 +42,13 @@ pub type LastLook<'l, 'a> =
 /// The first entry is the leader. Each table must have been refreshed just before.
 pub fn publish<'a>(
     session: &mut Session<'a>,
-    entries: &[Entry],
+    entries: &[PublishEntry],
     views: &[ViewRecord],
     last_look: LastLook<'_, 'a>,
 ) -> RunResult<()> {
     let (env, started) = (session.env, Instant::now());
-    if let Some(Entry { lock, .. }) =
-        entries.iter().find(|entry| !entry.place.fits(&entry.lock.table))
+    if let Some(PublishEntry { lock, .. }) =
+        entries.iter().find(|entry| !entry.backup.fits(&entry.lock.table))
     {
         return Err(RunError::replan(format!(
             "{} or a table beside it was made or dropped during the run",

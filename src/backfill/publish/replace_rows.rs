@@ -2,7 +2,7 @@
 
 use crate::backfill::conditions::{beside, names, not, shares_key, within_any};
 use crate::backfill::error::RunResult;
-use crate::backfill::ledger::{Run, Side};
+use crate::backfill::ledger::{OutsideRows, Run};
 use crate::backfill::session::Session;
 use crate::error::Error;
 use crate::sql::Relation;
@@ -28,7 +28,7 @@ pub(super) struct Counts {
 
 /// Where a replacement with no transaction starts.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Start {
+pub(super) enum ReplaceFrom {
     /// If the engine refuses a statement, the old rows are put back.
     Revocable,
     /// The old rows are safe already, and some may have been replaced.
@@ -65,7 +65,7 @@ impl Replacement {
             .filter(|job| job.by_own_window && !job.key.is_empty())
             .map(|job| &job.key);
         if let Some((key, range)) = merge_key.zip(run.range()) {
-            let is_after = within_any(engine, time.as_ref(), &[beside(range, Side::Later)]);
+            let is_after = within_any(engine, time.as_ref(), &[beside(range, OutsideRows::Later)]);
             let later = format!("({is_after} and {})", not(&replaced));
             let has_its_key =
                 shares_key(engine, key, &engine.quote(&live.name), &session.name(shadow));
@@ -171,16 +171,16 @@ impl Replacement {
         &self,
         session: &mut Session,
         backup: &Relation,
-        start: Start,
+        start: ReplaceFrom,
     ) -> RunResult<()> {
         let replaced = match start {
-            Start::Revocable => self.back_up(session, backup)?,
-            Start::BackedUp => session.count(&self.live, &self.replaced)?,
+            ReplaceFrom::Revocable => self.back_up(session, backup)?,
+            ReplaceFrom::BackedUp => session.count(&self.live, &self.replaced)?,
         };
         let deleted = self.delete(session, replaced);
         let was_deleted = deleted.is_ok();
         match deleted.and_then(|()| self.insert(session)) {
-            Err(failure) if start == Start::Revocable && !failure.is(Fault::Lost) => {
+            Err(failure) if start == ReplaceFrom::Revocable && !failure.is(Fault::Lost) => {
                 self.restore(session, backup, was_deleted)?;
                 Err(failure.map(|error| {
                     error.during(format!("the rows of {} cannot be replaced", self.live)).hint(

@@ -1,7 +1,7 @@
 //! A publish in which each statement commits by itself. The ledger says first what is to be done.
 
-use super::replace_rows::{Replacement, Start};
-use super::{Entry, attempt, exchange, hooks, seal, views};
+use super::replace_rows::{ReplaceFrom, Replacement};
+use super::{PublishEntry, attempt, exchange, hooks, seal, views};
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Event, Journal, Run, Seal, ViewRecord};
 use crate::backfill::session::Session;
@@ -11,7 +11,7 @@ use crate::warehouse::Fault;
 pub(super) fn publish(
     session: &mut Session,
     journal: &mut Journal,
-    entries: &[Entry],
+    entries: &[PublishEntry],
     mut runs: Vec<Run>,
     views: &[ViewRecord],
 ) -> RunResult<()> {
@@ -23,7 +23,7 @@ pub(super) fn publish(
     attempt::record_swapping(session, journal, (entries, &runs), views, seals)?;
     session.uninterrupted(|session| {
         let is_alone = !attempt::is_group(entries, views);
-        for (Entry { lock, .. }, run) in entries.iter().zip(&runs) {
+        for (PublishEntry { lock, .. }, run) in entries.iter().zip(&runs) {
             if let Err(failure) = publish_one(session, lock.live(), run) {
                 // Readers should not be left with no table because the second rename was refused.
                 if !failure.is(Fault::Lost)
@@ -69,5 +69,5 @@ fn publish_one(session: &mut Session, live: &Relation, run: &Run) -> RunResult<(
         return exchange::swap(session, exchange::of(live, run));
     }
     let (replacement, backup) = Replacement::of_run(session, live, run)?;
-    replacement.make_stepwise(session, &backup, Start::Revocable)
+    replacement.make_stepwise(session, &backup, ReplaceFrom::Revocable)
 }

@@ -23,7 +23,7 @@ const EPOCHS: std::ops::Range<f64> = 3e8..4e9;
 /// Why a column stands for the arrival.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Basis {
+pub enum ArrivalReason {
     Flag,
     LoadedAtField,
     Filter,
@@ -41,7 +41,7 @@ pub struct Value {
 }
 
 pub struct Arrival {
-    pub basis: Basis,
+    pub basis: ArrivalReason,
     pub value: Value,
     /// What later runs choose rows by, or else the event time, if that is another column.
     pub event: Option<Value>,
@@ -106,7 +106,7 @@ impl<'s, 'a> Survey<'s, 'a> {
     /// None if the rows would all arrive on one day.
     pub fn arrival(
         &mut self,
-        basis: Basis,
+        basis: ArrivalReason,
         value: Value,
         event: Option<Value>,
     ) -> RunResult<Option<Arrival>> {

@@ -1,10 +1,10 @@
 //! Why a table went wrong, in plain words. Two causes are found by playing the trial without them.
 
-use super::finding::Wrong;
-use super::job::Job;
+use super::finding::FirstWrongRun;
+use super::job::DailyJob;
 use super::schedule::{RunKind, Trial, TrialKind};
 use super::subject::Materialization;
-use super::trial::{Played, Way};
+use super::trial::{TrialMode, TrialResult};
 use crate::backfill::conditions::any;
 use crate::backfill::error::RunResult;
 use crate::backfill::model::{Strategy, key_columns};
@@ -14,13 +14,13 @@ use crate::window::Unit;
 pub const NULL_MARK: &str = "the greatest value of an empty table is NULL, and no row is greater than \
     that: give the mark a default, as with coalesce()";
 
-impl Job<'_, '_, '_> {
+impl DailyJob<'_, '_, '_> {
     /// The table must be as the last run of `played` left it.
     pub fn cause(
         &mut self,
         trial: &Trial,
-        played: &Played,
-        wrong: &Wrong,
+        played: &TrialResult,
+        wrong: &FirstWrongRun,
     ) -> RunResult<Option<String>> {
         let diff = &wrong.diff;
         let stays_empty = played.last.as_ref().is_some_and(|last| last.old_rows == 0);
@@ -52,7 +52,7 @@ impl Job<'_, '_, '_> {
         let follows_a_gap =
             trial.runs[..=wrong.number].iter().any(|run| run.kind == RunKind::AfterMissedRun);
         let regular = trial.with_no_run_missed().unwrap_or_else(|| trial.clone());
-        if follows_a_gap && self.ends_well(&regular, Way::Quick) {
+        if follows_a_gap && self.ends_well(&regular, TrialMode::Quick) {
             return Ok(Some(
                 "a run does not reach back far enough to make up for one that was missed: lengthen its \
                  lookback, or start from the table's newest row".into(),
@@ -60,7 +60,8 @@ impl Job<'_, '_, '_> {
         }
         let delay = self.delay();
         if delay.is_some()
-            && (trial.kind == TrialKind::OutOfOrder || self.ends_well(&regular, Way::WithoutDelay))
+            && (trial.kind == TrialKind::OutOfOrder
+                || self.ends_well(&regular, TrialMode::WithoutDelay))
         {
             return Ok(delay);
         }
@@ -71,8 +72,8 @@ impl Job<'_, '_, '_> {
         Ok(self.cause_of_wrong_values(played, wrong))
     }
 
-    fn ends_well(&mut self, trial: &Trial, way: Way) -> bool {
-        let mut played = Played::default();
+    fn ends_well(&mut self, trial: &Trial, way: TrialMode) -> bool {
+        let mut played = TrialResult::default();
         self.play(trial, way, &mut played).is_ok() && played.wrong.is_none()
     }
 
@@ -106,7 +107,10 @@ impl Job<'_, '_, '_> {
         })
     }
 
-    fn cause_of_extra_rows(&mut self, Wrong { diff, .. }: &Wrong) -> RunResult<Option<String>> {
+    fn cause_of_extra_rows(
+        &mut self,
+        FirstWrongRun { diff, .. }: &FirstWrongRun,
+    ) -> RunResult<Option<String>> {
         let (node, engine) = (self.past.node, self.past.session.engine);
         if diff.old_rows <= diff.new_rows
             || self.subject.materialization != Materialization::Incremental
@@ -149,8 +153,8 @@ impl Job<'_, '_, '_> {
 
     fn cause_of_wrong_values(
         &self,
-        played: &Played,
-        Wrong { number, diff, .. }: &Wrong,
+        played: &TrialResult,
+        FirstWrongRun { number, diff, .. }: &FirstWrongRun,
     ) -> Option<String> {
         let (node, counts) = (self.past.node, diff.rows.counts);
         let functions = window_functions(&self.subject.first_sql);
@@ -197,7 +201,7 @@ impl Job<'_, '_, '_> {
     }
 
     /// Whether a run's rows took the place of others.
-    fn replaced(&self, played: &Played, number: usize) -> bool {
+    fn replaced(&self, played: &TrialResult, number: usize) -> bool {
         let (before, step) = (&played.steps[number.saturating_sub(1)], &played.steps[number]);
         let if_all_were_added = before.table_rows.or(before.rows_written).zip(step.rows_written);
         if_all_were_added.map(|(kept, written)| kept + written) > step.table_rows

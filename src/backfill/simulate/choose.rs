@@ -3,11 +3,11 @@
 use indexmap::IndexSet;
 
 use super::ArrivalFlag;
-use super::arrival::{Arrival, Basis, Survey, Value};
-use super::inputs::{Input, Rows, loaded_at_field};
+use super::arrival::{Arrival, ArrivalReason, Survey, Value};
+use super::inputs::{RowSource, SimulatedInput, loaded_at_field};
 use super::past::Past;
 use super::schedule::Calendar;
-use super::subject::Subject;
+use super::subject::SimulatedModel;
 use crate::analysis::{InputColumn, Origin};
 use crate::backfill::error::RunResult;
 use crate::backfill::model::Form;
@@ -34,15 +34,15 @@ struct Candidates {
 }
 
 /// Gives each input its arrival, if it has one.
-pub fn arrivals(past: &mut Past, subject: &Subject) -> RunResult<Calendar> {
+pub fn arrivals(past: &mut Past, subject: &SimulatedModel) -> RunResult<Calendar> {
     let words = filter_words(&subject.first_sql, &subject.later_sql);
     let mut leading = Vec::new();
     // A view comes after the inputs that it reads, and its arrival goes before theirs.
     for at in (0..past.inputs.all.len()).rev() {
         let candidates = Candidates::of(past, subject, &past.inputs.all[at], &words);
         let Some(arrival) = arrival_of(past, at, &candidates)? else { continue };
-        let is_filtered = arrival.basis == Basis::Filter || candidates.are_filtered;
-        leading.extend((is_filtered || arrival.basis == Basis::Flag).then_some(at));
+        let is_filtered = arrival.basis == ArrivalReason::Filter || candidates.are_filtered;
+        leading.extend((is_filtered || arrival.basis == ArrivalReason::Flag).then_some(at));
         past.inputs.all[at].arrival = Some(arrival);
     }
     if leading.is_empty() {
@@ -59,13 +59,16 @@ fn arrival_of(past: &mut Past, at: usize, candidates: &Candidates) -> RunResult<
     let (flag, input) = (flag_for(past, at), &past.inputs.all[at]);
     let declared = match flag {
         Some(flag) => match column_of(past, input, &flag.column) {
-            Some(column) => Some((Basis::Flag, column)),
+            Some(column) => Some((ArrivalReason::Flag, column)),
             None => return Ok(None),
         },
         None if past.inputs.is_timed_above(at) => return Ok(None),
         None => input.node.and_then(loaded_at_field).map(|field| {
             let column = column_of(past, input, &field);
-            (Basis::LoadedAtField, column.unwrap_or_else(|| (field.clone(), format!("({field})"))))
+            (
+                ArrivalReason::LoadedAtField,
+                column.unwrap_or_else(|| (field.clone(), format!("({field})"))),
+            )
         }),
     };
     let label = input.label();
@@ -73,13 +76,13 @@ fn arrival_of(past: &mut Past, at: usize, candidates: &Candidates) -> RunResult<
     let mut survey = Survey::new(past.session, rows, zone);
     let values = candidates.values(&mut survey, declared)?;
     // If later runs filter on a column that stands still, the event time would bring them no row.
-    let has_filter = values.iter().any(|(basis, _)| *basis == Basis::Filter);
-    let may_serve = |basis: Basis| match flag {
-        Some(_) => basis == Basis::Flag,
-        None => !has_filter || basis != Basis::EventTime,
+    let has_filter = values.iter().any(|(basis, _)| *basis == ArrivalReason::Filter);
+    let may_serve = |basis: ArrivalReason| match flag {
+        Some(_) => basis == ArrivalReason::Flag,
+        None => !has_filter || basis != ArrivalReason::EventTime,
     };
     for (at, (basis, value)) in values.iter().enumerate().filter(|(_, it)| may_serve(it.0)) {
-        let is_declared = matches!(basis, Basis::Flag | Basis::LoadedAtField);
+        let is_declared = matches!(basis, ArrivalReason::Flag | ArrivalReason::LoadedAtField);
         let event = values.get(at + 1).filter(|_| is_declared).map(|(_, event)| event.clone());
         if let Some(arrival) = survey.arrival(*basis, value.clone(), event)? {
             return Ok(Some(arrival));
@@ -94,7 +97,7 @@ fn arrival_of(past: &mut Past, at: usize, candidates: &Candidates) -> RunResult<
 
 /// Another column than the present one that may tell the arrival of an input's rows. One that has an
 /// arrival already needs a load time to do better.
-pub fn better_arrival(input: &Input) -> Option<String> {
+pub fn better_arrival(input: &SimulatedInput) -> Option<String> {
     let present = input.arrival.as_ref().map(|arrival| &arrival.value.name);
     let mut times = input.columns.iter().filter(|it| is_a_time(it) && Some(&it.name) != present);
     let load_time = times.clone().find(|column| names_a_load(&column.name));
@@ -110,12 +113,12 @@ fn is_a_time(column: &Column) -> bool {
     !matches!(TimeType::of(&column.data_type), None | Some(TimeType::Epoch | TimeType::Text))
 }
 
-fn is_declared(past: &Past, input: &Input) -> bool {
+fn is_declared(past: &Past, input: &SimulatedInput) -> bool {
     input.node.and_then(loaded_at_field).is_some()
         || past.options.arrivals.iter().any(|flag| input.is_called(&flag.input))
 }
 
-fn column_of(past: &Past, input: &Input, name: &str) -> Option<(String, String)> {
+fn column_of(past: &Past, input: &SimulatedInput, name: &str) -> Option<(String, String)> {
     let column = find(&input.columns, name.trim_matches(['"', '`']))?;
     Some((column.name.clone(), past.session.engine.quote(&column.name)))
 }
@@ -125,13 +128,13 @@ impl Candidates {
     fn values(
         &self,
         survey: &mut Survey,
-        declared: Option<(Basis, (String, String))>,
-    ) -> RunResult<Vec<(Basis, Value)>> {
+        declared: Option<(ArrivalReason, (String, String))>,
+    ) -> RunResult<Vec<(ArrivalReason, Value)>> {
         let listed = (declared.iter().map(|(basis, column)| (*basis, column, true)))
-            .chain(self.filtered.iter().map(|column| (Basis::Filter, column, false)))
-            .chain(self.marked.iter().map(|column| (Basis::Filter, column, true)))
-            .chain(self.event_times.iter().map(|column| (Basis::EventTime, column, false)));
-        let mut values = Vec::<(Basis, Value)>::new();
+            .chain(self.filtered.iter().map(|column| (ArrivalReason::Filter, column, false)))
+            .chain(self.marked.iter().map(|column| (ArrivalReason::Filter, column, true)))
+            .chain(self.event_times.iter().map(|column| (ArrivalReason::EventTime, column, false)));
+        let mut values = Vec::<(ArrivalReason, Value)>::new();
         for (basis, (name, sql), may_be_a_number) in listed {
             if values.iter().all(|(own, value)| (*own, &value.name) != (basis, name)) {
                 let value =
@@ -142,7 +145,12 @@ impl Candidates {
         Ok(values)
     }
 
-    fn of(past: &Past, subject: &Subject, input: &Input, words: &IndexSet<String>) -> Self {
+    fn of(
+        past: &Past,
+        subject: &SimulatedModel,
+        input: &SimulatedInput,
+        words: &IndexSet<String>,
+    ) -> Self {
         if !input.is_at_the_bottom() && !is_declared(past, input) {
             return Candidates::default();
         }
@@ -153,7 +161,8 @@ impl Candidates {
         };
         let mut filtered: Vec<_> = words.iter().filter_map(|word| column(word)).collect();
         // The analysis knows only tables by their names.
-        if let (Origin::Columns(deciding), Rows::Table(_)) = (&subject.later_rows, &input.rows) {
+        if let (Origin::Columns(deciding), RowSource::Table(_)) = (&subject.later_rows, &input.rows)
+        {
             let deciding = own(deciding);
             filtered.retain(|column| deciding.contains(column));
         }
@@ -217,7 +226,7 @@ fn item_before<'t, 's>(tokens: &'t [Token<'s>]) -> &'t [Token<'s>] {
 }
 
 /// `leading` are the inputs whose days the runs follow.
-fn calendar(past: &mut Past, subject: &Subject, leading: &[usize]) -> RunResult<Calendar> {
+fn calendar(past: &mut Past, subject: &SimulatedModel, leading: &[usize]) -> RunResult<Calendar> {
     let names_a_period = |token: Token| {
         let text = token.text.to_lowercase();
         ["month", "week", "year", "quarter", "doy", "%m"].iter().any(|word| text.contains(word))

@@ -47,7 +47,7 @@ fn with_dated_intervals(sql: &str, today: Date) -> Result<String> {
         }
         let days = |text: &str| text.strip_suffix('d')?.parse::<i64>().ok();
         let offset = days(length).and(days(offset)).ok_or_else(refusal)?;
-        dated.replace_range(range.place(), &format!("'{length}/{}'", add_days(today, offset)));
+        dated.replace_range(range.span(), &format!("'{length}/{}'", add_days(today, offset)));
     }
     Ok(dated)
 }

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::arrival::Basis;
-use super::schedule::{Run, TrialKind};
+use super::arrival::ArrivalReason;
+use super::schedule::{SimulatedRun, TrialKind};
 use crate::backfill::error::RunError;
 use crate::compare::{Ignored, TableDiff};
 use crate::error::{Error, ErrorKind};
@@ -12,7 +12,7 @@ use crate::warehouse::Fault;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum SimulationVerdict {
     Same,
     Different,
     /// One of its runs would end in an error.
@@ -22,11 +22,11 @@ pub enum Verdict {
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Finding {
+pub struct SimulationFinding {
     #[serde(skip)]
     pub id: String,
     pub model: String,
-    pub result: Verdict,
+    pub result: SimulationVerdict,
     /// The error of a run that failed, or why the model was not simulated.
     pub reason: Option<String>,
     pub hint: Option<String>,
@@ -52,23 +52,23 @@ pub struct InputReport {
     pub input: String,
     /// None for an input that is there whole from the start.
     pub arrival: Option<String>,
-    pub basis: Option<Basis>,
+    pub basis: Option<ArrivalReason>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct TrialReport {
     pub trial: TrialKind,
     /// `not_simulated` if its runs had nothing to do.
-    pub result: Verdict,
-    pub runs: Vec<Step>,
+    pub result: SimulationVerdict,
+    pub runs: Vec<RunRecord>,
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Step {
+pub struct RunRecord {
     /// The first build is 0.
     pub number: usize,
     #[serde(flatten)]
-    pub run: Run,
+    pub run: SimulatedRun,
     /// How many rows its query gave. None if it failed.
     pub rows_written: Option<u64>,
     #[serde(skip)]
@@ -79,34 +79,38 @@ pub struct Step {
 pub struct WrongRun {
     pub trial: TrialKind,
     #[serde(flatten)]
-    pub step: Step,
+    pub step: RunRecord,
 }
 
 /// The run from which on a table is wrong.
-pub struct Wrong {
+pub struct FirstWrongRun {
     pub number: usize,
     pub diff: TableDiff,
     /// `diff` is against the table before a repeated run, and not against a full refresh.
     pub is_by_repeat: bool,
 }
 
-impl Verdict {
+impl SimulationVerdict {
     /// A run fails if its SQL or its Jinja does, and not if we refuse it or the warehouse is lost.
     pub(super) fn after(failure: &RunError) -> Self {
         match (failure.error.kind, failure.fault) {
-            (ErrorKind::Failed, None | Some(Fault::User)) => Verdict::Failed,
-            _ => Verdict::NotSimulated,
+            (ErrorKind::Failed, None | Some(Fault::User)) => SimulationVerdict::Failed,
+            _ => SimulationVerdict::NotSimulated,
         }
     }
 }
 
-impl Finding {
+impl SimulationFinding {
     pub fn new(node: &Node) -> Self {
-        Finding { id: node.unique_id.clone(), model: node.label(), ..Finding::default() }
+        SimulationFinding {
+            id: node.unique_id.clone(),
+            model: node.label(),
+            ..SimulationFinding::default()
+        }
     }
 
     pub(super) fn stop(&mut self, failure: RunError) {
-        self.result = Verdict::after(&failure);
+        self.result = SimulationVerdict::after(&failure);
         let is_the_warehouses = failure.fault.is_some_and(|fault| fault != Fault::User);
         let error = Error::from(failure);
         (self.reason, self.hint) = (Some(error.to_string()), error.hint.clone());

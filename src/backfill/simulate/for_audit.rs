@@ -1,16 +1,16 @@
 //! The simulations of an audit: one for each new or changed model that keeps history.
 
-use super::{Finding, SimulateOptions, Verdict, simulate, with_history};
+use super::{SimulateOptions, SimulationFinding, SimulationVerdict, simulate, with_history};
 use crate::backfill::env::Env;
 use crate::error::Result;
-use crate::review::audit::{LaterRuns, Options, sandbox};
+use crate::review::audit::{AuditOptions, LaterRuns, sandbox};
 use crate::review::plan::{Plan, Status};
 
 pub fn simulate_changes<'a>(
     env: &'a Env<'a>,
     plan: &Plan,
-    options: &Options,
-) -> Result<Vec<Finding>> {
+    options: &AuditOptions,
+) -> Result<Vec<SimulationFinding>> {
     let (project, asked) = (env.project, options.sandbox.as_deref());
     // It must be none of the plan's schemas either.
     sandbox::name(project, plan, asked, env.dialect())?;
@@ -31,12 +31,12 @@ pub fn simulate_changes<'a>(
 }
 
 /// What the audit needs to know of each, by the model's id.
-pub fn later_runs(findings: &[Finding]) -> Vec<(&str, LaterRuns)> {
-    let shown = |finding: &Finding| match finding.result {
-        Verdict::Same => LaterRuns::Same,
-        Verdict::Different => LaterRuns::Different,
-        Verdict::Failed => LaterRuns::Failed,
-        Verdict::NotSimulated => LaterRuns::NotSimulated,
+pub fn later_runs(findings: &[SimulationFinding]) -> Vec<(&str, LaterRuns)> {
+    let shown = |finding: &SimulationFinding| match finding.result {
+        SimulationVerdict::Same => LaterRuns::Same,
+        SimulationVerdict::Different => LaterRuns::Different,
+        SimulationVerdict::Failed => LaterRuns::Failed,
+        SimulationVerdict::NotSimulated => LaterRuns::NotSimulated,
     };
     findings.iter().map(|finding| (finding.id.as_str(), shown(finding))).collect()
 }

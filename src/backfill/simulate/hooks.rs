@@ -1,6 +1,6 @@
 //! Hooks in a simulation. One that changes the model's rows does so in the sandbox, and no other is run.
 
-use super::job::Job;
+use super::job::DailyJob;
 use super::past::Past;
 use crate::analysis::effect::{Effect, effect};
 use crate::backfill::error::RunResult;
@@ -28,7 +28,7 @@ pub fn require_no_state(past: &mut Past) -> RunResult<()> {
     }
 }
 
-impl Job<'_, '_, '_> {
+impl DailyJob<'_, '_, '_> {
     /// Runs the post-hooks, or else the pre-hooks.
     pub fn run_hooks(&mut self, request: &Request, is_post: bool) -> RunResult<()> {
         let (engine, node, table) =

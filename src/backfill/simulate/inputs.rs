@@ -20,10 +20,10 @@ use crate::words::is_listed;
 const MOST_NESTED_QUERIES: usize = 64;
 
 /// A table or a view that the model reads, itself or through others.
-pub struct Input<'a> {
+pub struct SimulatedInput<'a> {
     pub relation: Relation,
     pub node: Option<&'a Node>,
-    pub rows: Rows<'a>,
+    pub rows: RowSource<'a>,
     pub columns: Vec<Column>,
     /// The places of the inputs that its query names.
     pub reads: Vec<usize>,
@@ -34,7 +34,7 @@ pub struct Input<'a> {
 }
 
 #[derive(Clone)]
-pub enum Rows<'a> {
+pub enum RowSource<'a> {
     /// Its name, as SQL.
     Table(String),
     /// The path or the call by which DuckDB reads it.
@@ -46,10 +46,10 @@ pub enum Rows<'a> {
 }
 
 #[derive(Default)]
-pub struct Inputs<'a> {
-    pub all: Vec<Input<'a>>,
+pub struct SimulatedInputs<'a> {
+    pub all: Vec<SimulatedInput<'a>>,
     /// What each name stands for. None for a name that stays as it is.
-    places: HashMap<Vec<NamePart>, Option<usize>>,
+    indexes: HashMap<Vec<NamePart>, Option<usize>>,
     /// What else is read, each as a clause.
     pub gaps: Vec<String>,
     /// By the id of a parent: an empty table with the columns of its present SQL.
@@ -59,9 +59,9 @@ pub struct Inputs<'a> {
     depth: usize,
 }
 
-impl Input<'_> {
+impl SimulatedInput<'_> {
     pub fn is_stored(&self) -> bool {
-        matches!(self.rows, Rows::Table(_) | Rows::File(_))
+        matches!(self.rows, RowSource::Table(_) | RowSource::File(_))
     }
 
     /// A table, or a view that makes its rows from no table, as from a file.
@@ -87,11 +87,11 @@ impl Input<'_> {
     }
 }
 
-impl Inputs<'_> {
+impl SimulatedInputs<'_> {
     /// Whether a view above this input already lets its rows arrive.
     pub fn is_timed_above(&self, at: usize) -> bool {
         let mut above = self.all.iter().enumerate().filter(|(_, view)| view.reads.contains(&at));
-        above.any(|(place, view)| view.arrival.is_some() || self.is_timed_above(place))
+        above.any(|(index, view)| view.arrival.is_some() || self.is_timed_above(index))
     }
 }
 
@@ -112,9 +112,9 @@ impl<'a> Past<'_, 'a> {
         let input = &self.inputs.all[at];
         let query = match (&input.copy, input.rows.clone()) {
             (Some(copy), _) => return Ok(self.session.name(copy)),
-            (None, Rows::Table(rows) | Rows::File(rows)) => return Ok(rows),
-            (None, Rows::View(sql)) => sql,
-            (None, Rows::Model(node)) => self.render(node, &from_nothing())?.sql,
+            (None, RowSource::Table(rows) | RowSource::File(rows)) => return Ok(rows),
+            (None, RowSource::View(sql)) => sql,
+            (None, RowSource::Model(node)) => self.render(node, &from_nothing())?.sql,
         };
         if self.inputs.depth == MOST_NESTED_QUERIES {
             return Err(Error::refused("its inputs' views are nested too deeply").into());
@@ -151,13 +151,13 @@ impl<'a> Past<'_, 'a> {
                 self.show_columns_of_parents(parent)?;
                 continue;
             }
-            let place =
-                self.place_of(&scan::name_parts(&engine.relation_sql(&parent.relation())))?;
+            let index =
+                self.index_of(&scan::name_parts(&engine.relation_sql(&parent.relation())))?;
             let table = self.table.sibling(engine.stored_name(&parent.relation().name));
             let is_free =
                 table != self.table && self.inputs.stand_ins.values().all(|it| *it != table);
-            if let Some(at) =
-                place.filter(|at| is_free && matches!(self.inputs.all[*at].rows, Rows::Model(_)))
+            if let Some(at) = index
+                .filter(|at| is_free && matches!(self.inputs.all[*at].rows, RowSource::Model(_)))
             {
                 let rows = self.all_rows(at)?;
                 self.create(&table, &format!("select * from {rows} as parent limit 0"))?;
@@ -171,11 +171,11 @@ impl<'a> Past<'_, 'a> {
         let sql = self.with_files_named(self.session.engine.respelled(sql.to_owned()))?;
         self.refuse_opaque_calls(&sql)?;
         let (found, live) = (scan::reads(&sql), self.node.relation());
-        let (mut replacements, mut places) = (Vec::new(), Vec::new());
+        let (mut replacements, mut indexes) = (Vec::new(), Vec::new());
         for read in &found.tables {
             if is_name_of(&read.name, &live) {
                 replacements.push((read, self.session.name(&self.table)));
-            } else if let Some(at) = self.place_of(&read.name)? {
+            } else if let Some(at) = self.index_of(&read.name)? {
                 let rows = self.arrived_rows(at)?;
                 let input = &self.inputs.all[at];
                 if !read.has_modifier {
@@ -185,7 +185,7 @@ impl<'a> Past<'_, 'a> {
                     let reason = format!("it reads a part or a past version of {input}");
                     return Err(Error::refused(reason).into());
                 }
-                places.push(at);
+                indexes.push(at);
             }
         }
         let timed = self.inputs.all.iter().filter(|input| input.arrival.is_some());
@@ -196,7 +196,7 @@ impl<'a> Past<'_, 'a> {
                 format!("it may read {hidden} through a string, a computed name or a wildcard");
             return Err(Error::refused(reason).into());
         }
-        Ok((scan::replace_reads(&sql, &replacements), places))
+        Ok((scan::replace_reads(&sql, &replacements), indexes))
     }
 
     /// A sequence moves for good, and a user's function may write, or read today's clock or rows.
@@ -231,33 +231,34 @@ impl<'a> Past<'_, 'a> {
             let is_a_file = |file: &&str| file.contains(['\'', '(']) && sql.contains(file);
             let Some(file) = source.relation_name.as_deref().filter(is_a_file) else { continue };
             let (relation, name) = (source.relation(), self.session.name(&source.relation()));
-            if !self.inputs.places.contains_key(&scan::name_parts(&name)) {
+            if !self.inputs.indexes.contains_key(&scan::name_parts(&name)) {
                 let columns = self.session.describe(&format!("select * from {file}"))?;
-                let at = self.add(relation, Some(source), Rows::File(file.into()), columns);
-                self.inputs.places.insert(scan::name_parts(&name), Some(at));
+                let at = self.add(relation, Some(source), RowSource::File(file.into()), columns);
+                self.inputs.indexes.insert(scan::name_parts(&name), Some(at));
             }
             sql = sql.replace(file, &name);
         }
         Ok(sql)
     }
 
-    fn place_of(&mut self, name: &[NamePart]) -> RunResult<Option<usize>> {
-        if let Some(known) = self.inputs.places.get(name) {
+    fn index_of(&mut self, name: &[NamePart]) -> RunResult<Option<usize>> {
+        if let Some(known) = self.inputs.indexes.get(name) {
             return Ok(*known);
         }
         let stood_for = self.inputs.stand_ins.iter().find(|(_, table)| is_name_of(name, table));
         if let Some((id, _)) = stood_for {
-            let is_it = |input: &Input| input.node.is_some_and(|node| node.unique_id == *id);
+            let is_it =
+                |input: &SimulatedInput| input.node.is_some_and(|node| node.unique_id == *id);
             return Ok(self.inputs.all.iter().position(is_it));
         }
         let schema = name.iter().rev().nth(1).map(|part| part.text.to_lowercase());
         let stays = [&self.table.schema.to_lowercase(), "information_schema", "pg_catalog"];
-        let place = match schema.is_some_and(|schema| stays.contains(&schema.as_str())) {
+        let index = match schema.is_some_and(|schema| stays.contains(&schema.as_str())) {
             true => None,
             false => self.look_up(name)?,
         };
-        self.inputs.places.insert(name.to_vec(), place);
-        Ok(place)
+        self.inputs.indexes.insert(name.to_vec(), index);
+        Ok(index)
     }
 
     fn look_up(&mut self, name: &[NamePart]) -> RunResult<Option<usize>> {
@@ -279,7 +280,7 @@ impl<'a> Past<'_, 'a> {
         let stored = reads.tables.iter().find(|table| table.is_named && !table.columns.is_empty());
         let (relation, rows, columns) = match (reads.views.first(), stored) {
             (Some((view, _)), _) if stored.is_none_or(|stored| stored.relation != *view) => {
-                (view.clone(), Rows::View(named), self.session.describe(&query)?)
+                (view.clone(), RowSource::View(named), self.session.describe(&query)?)
             }
             (_, Some(stored)) => {
                 let adapter = &self.env().project.target.adapter;
@@ -290,7 +291,7 @@ impl<'a> Past<'_, 'a> {
                     return Err(Error::refused(reason).into());
                 }
                 let name = self.session.name(&stored.relation);
-                (stored.relation.clone(), Rows::Table(name), stored.columns.clone())
+                (stored.relation.clone(), RowSource::Table(name), stored.columns.clone())
             }
             (_, None) => return self.in_place_of_missing(node, model),
         };
@@ -354,19 +355,19 @@ impl<'a> Past<'_, 'a> {
             let (name, error) = (model.label(), Error::from(error));
             Error::refused(format!("the SQL of its input {name} does not run: {error}"))
         })?;
-        Ok(Some(self.add(model.relation(), Some(model), Rows::Model(model), columns)))
+        Ok(Some(self.add(model.relation(), Some(model), RowSource::Model(model), columns)))
     }
 
     fn add(
         &mut self,
         relation: Relation,
         node: Option<&'a Node>,
-        rows: Rows<'a>,
+        rows: RowSource<'a>,
         columns: Vec<Column>,
     ) -> usize {
         let all = &mut self.inputs.all;
         all.iter().position(|input| input.relation == relation).unwrap_or_else(|| {
-            all.push(Input {
+            all.push(SimulatedInput {
                 relation,
                 node,
                 rows,

@@ -4,8 +4,8 @@ use jiff::civil::Date;
 
 use super::arrival::Arrived;
 use super::past::Past;
-use super::schedule::{Run, Trial, TrialKind};
-use super::subject::{Materialization, Subject, as_first_build, first_request};
+use super::schedule::{SimulatedRun, Trial, TrialKind};
+use super::subject::{Materialization, SimulatedModel, as_first_build, first_request};
 use crate::backfill::error::{RunError, RunResult};
 use crate::backfill::model::{Form, first_batch};
 use crate::error::Error;
@@ -18,17 +18,17 @@ use crate::window::{Clock, Moment, Span, Unit, Window, add_days};
 /// A microbatch model's history is built as one batch, but for this many before its lookback.
 const SINGLE_BATCHES: u64 = 7;
 
-pub struct Job<'j, 'p, 'a> {
+pub struct DailyJob<'j, 'p, 'a> {
     pub past: &'j mut Past<'p, 'a>,
-    pub subject: &'j Subject<'a>,
+    pub subject: &'j SimulatedModel<'a>,
     /// Where the history of a model that takes a window starts.
     pub first_day: Date,
     /// The statements of hooks that were not run.
     pub skipped_hooks: Vec<String>,
 }
 
-impl Job<'_, '_, '_> {
-    pub fn move_to(&mut self, run: &Run, arrived: Arrived) {
+impl DailyJob<'_, '_, '_> {
+    pub fn move_to(&mut self, run: &SimulatedRun, arrived: Arrived) {
         self.past.clock = Clock { started: self.past.zone.instant(run.clock.0), pinned: None };
         self.past.arrived = Some(Arrived { before: run.arrived_before, ..arrived });
     }

@@ -4,15 +4,15 @@ use std::collections::VecDeque;
 
 use jiff::civil::Date;
 
-use super::arrival::{Arrival, Basis};
+use super::arrival::{Arrival, ArrivalReason};
 use super::cause::NULL_MARK;
-use super::finding::{Finding, InputReport, TrialReport, Verdict, WrongRun};
+use super::finding::{InputReport, SimulationFinding, SimulationVerdict, TrialReport, WrongRun};
 use super::inputs::from_nothing;
-use super::job::Job;
+use super::job::DailyJob;
 use super::past::Past;
 use super::schedule::{Trial, TrialKind};
-use super::subject::Subject;
-use super::trial::Played;
+use super::subject::SimulatedModel;
+use super::trial::TrialResult;
 use super::{choose, hooks};
 use crate::backfill::error::RunResult;
 use crate::compare::Ignored;
@@ -24,12 +24,15 @@ use crate::window::add_days;
 /// A model with no `begin` is built from this many days before its first row, which no lookback should pass.
 const DAYS_BEFORE_THE_FIRST_ROW: i64 = 35;
 
-pub fn finding<'a>(past: &mut Past<'_, 'a>, subject: RunResult<Subject<'a>>) -> Finding {
-    let mut finding = Finding::new(past.node);
+pub fn finding<'a>(
+    past: &mut Past<'_, 'a>,
+    subject: RunResult<SimulatedModel<'a>>,
+) -> SimulationFinding {
+    let mut finding = SimulationFinding::new(past.node);
     if let Err(failure) = subject.and_then(|subject| try_all(past, &subject, &mut finding)) {
         finding.stop(failure);
     }
-    if finding.result == Verdict::Failed
+    if finding.result == SimulationVerdict::Failed
         && let Some(excuse) = excuse(past, finding.reason.as_deref().unwrap_or_default())
     {
         (finding.first_wrong_run, finding.cause) = (None, None);
@@ -74,8 +77,8 @@ fn excuse(past: &mut Past, error: &str) -> Option<Error> {
 /// Plays each trial until one goes wrong.
 fn try_all<'a>(
     past: &mut Past<'_, 'a>,
-    subject: &Subject<'a>,
-    finding: &mut Finding,
+    subject: &SimulatedModel<'a>,
+    finding: &mut SimulationFinding,
 ) -> RunResult<()> {
     hooks::require_no_state(past)?;
     let (calendar, count) = (choose::arrivals(past, subject)?, past.options.runs.into());
@@ -89,23 +92,24 @@ fn try_all<'a>(
         Error::refused(reason).hint("name a time or an id with --arrival INPUT.COLUMN")
     })?;
 
-    let mut job = Job { past, subject, first_day, skipped_hooks: Vec::new() };
+    let mut job = DailyJob { past, subject, first_day, skipped_hooks: Vec::new() };
     while let Some(trial) = &trials.pop_front() {
-        let mut played = Played::default();
+        let mut played = TrialResult::default();
         let result = try_one(&mut job, trial, &mut played, finding);
-        if (trial.kind, result) == (TrialKind::LastDays, Verdict::NotSimulated) {
+        if (trial.kind, result) == (TrialKind::LastDays, SimulationVerdict::NotSimulated) {
             trials.extend(
                 played.last_day_with_rows().and_then(|day| calendar.trial_until(day, count)),
             );
         }
         finding.skipped_hooks.clone_from(&job.skipped_hooks);
         finding.trials.push(TrialReport { trial: trial.kind, result, runs: played.steps });
-        if finding.reason.is_some() || finding.result == Verdict::Different {
+        if finding.reason.is_some() || finding.result == SimulationVerdict::Different {
             return Ok(());
         }
     }
-    let shows_it =
-        |it: &TrialReport| it.result == Verdict::Same && it.trial != TrialKind::EmptyTable;
+    let shows_it = |it: &TrialReport| {
+        it.result == SimulationVerdict::Same && it.trial != TrialKind::EmptyTable
+    };
     if !finding.trials.iter().any(shows_it) {
         return Err(Error::refused(
             "the rows that arrived changed nothing in it, so its runs show nothing",
@@ -113,18 +117,23 @@ fn try_all<'a>(
         .hint("go further back with --runs, or name another column with --arrival")
         .into());
     }
-    finding.result = Verdict::Same;
+    finding.result = SimulationVerdict::Same;
     Ok(())
 }
 
 /// Returns the trial's own result. What ends the simulation is put in `finding`.
-fn try_one(job: &mut Job, trial: &Trial, played: &mut Played, finding: &mut Finding) -> Verdict {
+fn try_one(
+    job: &mut DailyJob,
+    trial: &Trial,
+    played: &mut TrialResult,
+    finding: &mut SimulationFinding,
+) -> SimulationVerdict {
     let had_work = job
         .try_out(trial, played)
         .and_then(|()| Ok(played.wrong.is_some() || job.had_work(trial, played)?));
     let wrong_step = match (had_work, &played.wrong) {
-        (Ok(true), None) => return Verdict::Same,
-        (Ok(false), _) => return Verdict::NotSimulated,
+        (Ok(true), None) => return SimulationVerdict::Same,
+        (Ok(false), _) => return SimulationVerdict::NotSimulated,
         (Ok(true), Some(_)) if played.is_hypothetical(trial) => {
             let stays_empty = played.last.as_ref().is_some_and(|last| last.old_rows == 0);
             let outcome = if stays_empty {
@@ -133,25 +142,26 @@ fn try_one(job: &mut Job, trial: &Trial, played: &mut Played, finding: &mut Find
                 "its runs go wrong".into()
             };
             finding.remarks = vec![format!("if its table is ever empty, {outcome}")];
-            return Verdict::Different;
+            return SimulationVerdict::Different;
         }
         (Ok(true), Some(wrong)) => {
             finding.cause = job.cause(trial, played, wrong).unwrap_or_default();
-            (finding.result, finding.diff) = (Verdict::Different, Some(wrong.diff.clone()));
+            (finding.result, finding.diff) =
+                (SimulationVerdict::Different, Some(wrong.diff.clone()));
             played.steps.get(wrong.number)
         }
         (Err(failure), _) => {
-            let is_the_models = Verdict::after(&failure) == Verdict::Failed;
+            let is_the_models = SimulationVerdict::after(&failure) == SimulationVerdict::Failed;
             // A model need not be able to start from the inputs of long ago.
             if is_the_models && played.steps.len() == 1 && trial.kind != TrialKind::LastDays {
-                return Verdict::NotSimulated;
+                return SimulationVerdict::NotSimulated;
             }
             if is_the_models && played.is_hypothetical(trial) {
                 let error = failure.error.to_string();
                 let error = error.lines().next().unwrap_or_default();
                 finding.remarks =
                     vec![format!("if its table is ever empty, its next run fails: {error}")];
-                return Verdict::Failed;
+                return SimulationVerdict::Failed;
             }
             finding.stop(failure);
             played.steps.last().filter(|_| is_the_models)
@@ -162,7 +172,7 @@ fn try_one(job: &mut Job, trial: &Trial, played: &mut Played, finding: &mut Find
     finding.result
 }
 
-fn first_day(past: &Past, subject: &Subject) -> Option<Date> {
+fn first_day(past: &Past, subject: &SimulatedModel) -> Option<Date> {
     let arrivals = past.inputs.all.iter().filter_map(|input| input.arrival.as_ref());
     let first_row =
         arrivals.filter_map(|it| it.first_event.or(it.days.keys().next().copied())).min()?;
@@ -172,11 +182,11 @@ fn first_day(past: &Past, subject: &Subject) -> Option<Date> {
 }
 
 /// Says what the simulation goes by, and what that cannot show.
-fn describe(past: &Past, subject: &Subject, finding: &mut Finding) {
+fn describe(past: &Past, subject: &SimulatedModel, finding: &mut SimulationFinding) {
     for (at, input) in past.inputs.all.iter().enumerate() {
         let label = input.label();
         let limit = match &input.arrival {
-            Some(Arrival { basis: Basis::Flag | Basis::LoadedAtField, .. }) => None,
+            Some(Arrival { basis: ArrivalReason::Flag | ArrivalReason::LoadedAtField, .. }) => None,
             Some(Arrival { value, .. }) => Some(format!(
                 "rows of {label} that arrive late, or after others with the same or a later `{}`",
                 value.name

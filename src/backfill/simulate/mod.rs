@@ -33,19 +33,21 @@ mod write;
 
 use std::collections::BTreeSet;
 
-pub use self::arrival::Basis;
-pub use self::finding::{Finding, InputReport, Step, TrialReport, Verdict, WrongRun};
+pub use self::arrival::ArrivalReason;
+pub use self::finding::{
+    InputReport, RunRecord, SimulationFinding, SimulationVerdict, TrialReport, WrongRun,
+};
 pub use self::flags::ArrivalFlag;
 use self::flags::Named;
 use self::past::Past;
-pub use self::schedule::{Run, RunKind, TrialKind};
-use self::subject::Subject;
+pub use self::schedule::{RunKind, SimulatedRun, TrialKind};
+use self::subject::SimulatedModel;
 use super::check::keeps_history;
 use super::env::Env;
 use super::model::{Renderers, require_table_model};
 use super::selected::Selected;
 use super::session::Session;
-use crate::compare::{Settings, Tracer};
+use crate::compare::{CompareSettings, Tracer};
 use crate::error::{Error, Result};
 use crate::project::Node;
 use crate::render::Mode;
@@ -54,13 +56,14 @@ use crate::warehouse::Connection;
 pub const DEFAULT_RUNS: u8 = 7;
 
 /// Is given each run as it ends, with a connection and the name of the table.
-pub type Watcher<'w> = &'w (dyn Fn(&Node, TrialKind, &Run, &mut dyn Connection, &str) + Sync);
+pub type Watcher<'w> =
+    &'w (dyn Fn(&Node, TrialKind, &SimulatedRun, &mut dyn Connection, &str) + Sync);
 
 pub struct SimulateOptions<'o> {
     /// How many runs of the first trial bring new rows.
     pub runs: u8,
     pub arrivals: Vec<ArrivalFlag>,
-    pub compare: Settings,
+    pub compare: CompareSettings,
     /// `--from-var` and `--until-var`.
     pub own_vars: Option<[String; 2]>,
     pub sandbox: Option<String>,
@@ -78,7 +81,7 @@ impl Default for SimulateOptions<'_> {
         SimulateOptions {
             runs: DEFAULT_RUNS,
             arrivals: Vec::new(),
-            compare: Settings::default(),
+            compare: CompareSettings::default(),
             own_vars: None,
             sandbox: None,
             skips_hooks: false,
@@ -116,11 +119,14 @@ pub fn simulate<'a>(
     env: &'a Env<'a>,
     nodes: &[&'a Node],
     options: &SimulateOptions,
-) -> Result<Vec<Finding>> {
+) -> Result<Vec<SimulationFinding>> {
     if env.warehouse.engine().is_err() {
         let reason =
             format!("Backstitch makes no tables of its own on {}", env.project.target.adapter);
-        let finding = |node: &&Node| Finding { reason: Some(reason.clone()), ..Finding::new(node) };
+        let finding = |node: &&Node| SimulationFinding {
+            reason: Some(reason.clone()),
+            ..SimulationFinding::new(node)
+        };
         return Ok(nodes.iter().map(finding).collect());
     }
     if nodes.is_empty() {
@@ -134,7 +140,7 @@ pub fn simulate<'a>(
         for (node, table) in nodes.iter().zip(tables) {
             env.info(&format!("Simulating {}", node.label()));
             let mut past = Past::new(&mut session, &renderers, options, (node, table));
-            let subject = Subject::of(&mut past, &tracer);
+            let subject = SimulatedModel::of(&mut past, &tracer);
             if let Some(subject) = subject.as_ref().ok().filter(|_| options.checks_names) {
                 named.check(&past, &subject.columns)?;
             }
@@ -152,8 +158,10 @@ pub fn simulate<'a>(
 }
 
 /// An error if the findings should fail the job.
-pub fn verdict(findings: &[Finding]) -> Result<()> {
-    let is_wrong = |it: &&Finding| matches!(it.result, Verdict::Different | Verdict::Failed);
+pub fn verdict(findings: &[SimulationFinding]) -> Result<()> {
+    let is_wrong = |it: &&SimulationFinding| {
+        matches!(it.result, SimulationVerdict::Different | SimulationVerdict::Failed)
+    };
     let wrong: Vec<&str> = findings.iter().filter(is_wrong).map(|it| it.model.as_str()).collect();
     if !wrong.is_empty() {
         return Err(Error::refused(format!(

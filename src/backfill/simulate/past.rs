@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use super::SimulateOptions;
 use super::arrival::Arrived;
 use super::clock;
-use super::inputs::Inputs;
+use super::inputs::SimulatedInputs;
 use crate::backfill::conditions::names;
 use crate::backfill::env::Env;
 use crate::backfill::error::{RunError, RunResult};
@@ -30,7 +30,7 @@ pub struct Past<'p, 'a> {
     pub options: &'p SimulateOptions<'p>,
     pub node: &'a Node,
     pub zone: Zone,
-    pub inputs: Inputs<'a>,
+    pub inputs: SimulatedInputs<'a>,
     /// What `this` is.
     pub table: Relation,
     pub clock: Clock,
@@ -47,7 +47,7 @@ impl<'p, 'a> Past<'p, 'a> {
         options: &'p SimulateOptions<'p>,
         (node, table): (&'a Node, Relation),
     ) -> Self {
-        let (clock, zone, inputs) = (session.env.clock, Zone::utc(), Inputs::default());
+        let (clock, zone, inputs) = (session.env.clock, Zone::utc(), SimulatedInputs::default());
         let (arrived, made) = (None, BTreeSet::new());
         Past { session, renderers, options, node, zone, inputs, table, clock, arrived, made }
     }
@@ -69,7 +69,7 @@ impl<'p, 'a> Past<'p, 'a> {
     /// Calls `work` with a native renderer whose queries see this moment too.
     pub fn with_renderer<T>(&mut self, work: impl FnOnce(&Renderer) -> T) -> T {
         let on_the_clock = self.renderers.at(self.clock);
-        work(&on_the_clock.asking(Answers(Mutex::new(self))))
+        work(&on_the_clock.asking(PastAnswers(Mutex::new(self))))
     }
 
     pub fn with_stand_ins(&self, request: &Request) -> Request {
@@ -177,9 +177,9 @@ fn blamed(error: SqlError) -> RunError {
 }
 
 /// Answers the questions of a model's Jinja.
-struct Answers<'r, 'p, 'a>(Mutex<&'r mut Past<'p, 'a>>);
+struct PastAnswers<'r, 'p, 'a>(Mutex<&'r mut Past<'p, 'a>>);
 
-impl Introspect for Answers<'_, '_, '_> {
+impl Introspect for PastAnswers<'_, '_, '_> {
     fn answer(&self, question: &Question) -> Result<Option<Answer>> {
         let past = &mut **lock(&self.0);
         let engine = past.session.engine;

@@ -88,21 +88,21 @@ pub fn abandoned(env: &Env) -> Result<Vec<Relation>> {
     let mut found = Vec::new();
     for database in databases {
         let stored = |name: &str| env.dialect().stored_name(name);
-        let place = |schema: &str| Relation {
+        let in_schema = |schema: &str| Relation {
             database: database.as_deref().map(stored),
             schema: stored(schema),
             name: WORK_TABLES.into(),
         };
         let mut names: BTreeSet<String> =
-            listed(&mut session, &place(PREFIX))?.into_iter().collect();
+            listed(&mut session, &in_schema(PREFIX))?.into_iter().collect();
         for name in &local {
-            if session.engine.has_schema(&mut session, &place(name))? {
+            if session.engine.has_schema(&mut session, &in_schema(name))? {
                 names.insert(name.clone());
             }
         }
         for name in names {
-            if is_abandoned(&mut session, &name, &place(&name))? {
-                found.push(place(&name));
+            if is_abandoned(&mut session, &name, &in_schema(&name))? {
+                found.push(in_schema(&name));
             }
         }
     }
@@ -110,22 +110,22 @@ pub fn abandoned(env: &Env) -> Result<Vec<Relation>> {
 }
 
 /// Drops one of the `abandoned`, and says whether it is gone.
-pub fn remove(env: &Env, place: &Relation) -> bool {
+pub fn remove(env: &Env, in_schema: &Relation) -> bool {
     let try_to_remove = || -> Result<bool> {
-        let sandbox = Sandbox::for_tables(env.warehouse, [place.clone()])?;
+        let sandbox = Sandbox::for_tables(env.warehouse, [in_schema.clone()])?;
         sandbox.prepare()?;
         if !sandbox.remove(env.project.log.as_ref()) {
             return Ok(false);
         }
         // Its owner may have died before it marked the schema as its own.
-        let schema = env.dialect().schema_sql(place);
+        let schema = env.dialect().schema_sql(in_schema);
         Session::open(env)?.execute(&format!("drop schema if exists {schema}"))?;
         // Only the machine that ran it has the file.
-        let _ = fs_err::remove_file(lock_folder(env).join(place.schema.to_lowercase()));
+        let _ = fs_err::remove_file(lock_folder(env).join(in_schema.schema.to_lowercase()));
         Ok(true)
     };
     try_to_remove().unwrap_or_else(|error| {
-        env.warn(&format!("the sandbox {} was not removed: {error}", place.schema));
+        env.warn(&format!("the sandbox {} was not removed: {error}", in_schema.schema));
         false
     })
 }
@@ -143,7 +143,7 @@ fn listed(session: &mut Session, beside: &Relation) -> Result<Vec<String>> {
     }
 }
 
-fn is_abandoned(session: &mut Session, name: &str, place: &Relation) -> Result<bool> {
+fn is_abandoned(session: &mut Session, name: &str, in_schema: &Relation) -> Result<bool> {
     let env = session.env;
     let made = name.strip_prefix(PREFIX).and_then(|rest| rest.split_once('_'));
     let Some(made) = made.and_then(|(seconds, _)| seconds.parse::<i64>().ok()) else {
@@ -156,7 +156,7 @@ fn is_abandoned(session: &mut Session, name: &str, place: &Relation) -> Result<b
         Exclusion::Lease => {
             Timestamp::now().as_second().saturating_sub(made) > LONGEST_SIMULATION_SECONDS
         }
-        _ => session.engine.try_lock(session, place, &env.who)?.is_none(),
+        _ => session.engine.try_lock(session, in_schema, &env.who)?.is_none(),
     })
 }
 

@@ -24,7 +24,7 @@ pub enum RunKind {
 
 /// One `dbt run`. Its moments are on the clocks of the model's zone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-pub struct Run {
+pub struct SimulatedRun {
     pub kind: RunKind,
     pub clock: Moment,
     pub arrived_before: Moment,
@@ -48,7 +48,7 @@ pub enum TrialKind {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Trial {
     pub kind: TrialKind,
-    pub runs: Vec<Run>,
+    pub runs: Vec<SimulatedRun>,
 }
 
 /// What the trials are chosen from.
@@ -144,7 +144,7 @@ impl Calendar {
     fn just_before(&self, arrival: Moment) -> Option<Trial> {
         let day = Some(arrival.date()).filter(|day| self.can_build_on(*day))?;
         let mut trial = self.over_days(TrialKind::OutOfOrder, &[day]);
-        trial.runs[0] = Run::under_way(RunKind::FirstBuild, arrival);
+        trial.runs[0] = SimulatedRun::under_way(RunKind::FirstBuild, arrival);
         Some(trial)
     }
 
@@ -176,11 +176,11 @@ impl Calendar {
     }
 }
 
-impl Run {
+impl SimulatedRun {
     /// A run while rows keep arriving. Its clock is just short of the first row that it does not
     /// see, so that a mark on the time of the run passes none.
     fn under_way(kind: RunKind, arrived_before: Moment) -> Self {
-        Run {
+        SimulatedRun {
             kind,
             clock: shifted(arrived_before, SignedDuration::from_millis(-1)),
             arrived_before,
@@ -199,12 +199,12 @@ impl Trial {
     fn over(kind: TrialKind, starts: &[Moment], unit: Unit) -> Self {
         let half = SignedDuration::from_mins(30 * i64::from(unit.hours()));
         let in_the_middle =
-            |start: &Moment| Run::under_way(RunKind::NewRows, shifted(*start, half));
-        let mut runs: Vec<Run> = starts.iter().map(in_the_middle).collect();
+            |start: &Moment| SimulatedRun::under_way(RunKind::NewRows, shifted(*start, half));
+        let mut runs: Vec<SimulatedRun> = starts.iter().map(in_the_middle).collect();
         if let (Some(first), Some(last)) = (runs.first_mut(), starts.last()) {
             first.kind = RunKind::FirstBuild;
             let end = unit.times(1).end_after(*last);
-            let after = |kind, start| Run {
+            let after = |kind, start| SimulatedRun {
                 kind,
                 clock: shifted(start, SignedDuration::from_mins(1)),
                 arrived_before: end,
@@ -222,7 +222,8 @@ impl Trial {
             self.runs[missed].kind = RunKind::AfterMissedRun;
         }
         let repeated = (self.runs.len() - 2).min(2);
-        self.runs.insert(repeated + 1, Run { kind: RunKind::Repeat, ..self.runs[repeated] });
+        self.runs
+            .insert(repeated + 1, SimulatedRun { kind: RunKind::Repeat, ..self.runs[repeated] });
         self
     }
 
@@ -232,7 +233,7 @@ impl Trial {
         let (before, after) = (self.runs[at - 1], self.runs[at]);
         let between =
             |from: Moment, until: Moment| shifted(from, from.0.duration_until(until.0) / 2);
-        let missed = Run {
+        let missed = SimulatedRun {
             kind: RunKind::NewRows,
             clock: between(before.clock, after.clock),
             arrived_before: between(before.arrived_before, after.arrived_before),

@@ -35,7 +35,7 @@ pub enum Materialization {
     Table,
 }
 
-pub struct Subject<'a> {
+pub struct SimulatedModel<'a> {
     pub model: Model<'a>,
     pub materialization: Materialization,
     /// The full refresh and a later run, with their views written out.
@@ -79,7 +79,7 @@ impl Materialization {
     }
 }
 
-impl<'a> Subject<'a> {
+impl<'a> SimulatedModel<'a> {
     /// Renders both of its branches, which makes its inputs known to `past`.
     pub fn of(past: &mut Past<'_, 'a>, tracer: &Tracer<'a>) -> RunResult<Self> {
         let (materialization, model) = (Materialization::of(past)?, model(past)?);
@@ -94,7 +94,7 @@ impl<'a> Subject<'a> {
         let first = past.render(node, &request)?;
         let first_sql = as_first_build(past, &model, &first.sql)?;
         let columns = past.session.describe(&first_sql)?;
-        let mut subject = Subject {
+        let mut subject = SimulatedModel {
             materialization,
             later_sql: first_sql.clone(),
             first_sql,

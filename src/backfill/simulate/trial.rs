@@ -6,15 +6,15 @@
 use jiff::civil::Date;
 
 use super::arrival::Arrived;
-use super::finding::{Step, Wrong};
-use super::job::Job;
-use super::schedule::{FEW_ROWS, Run, RunKind, Trial, TrialKind};
+use super::finding::{FirstWrongRun, RunRecord};
+use super::job::DailyJob;
+use super::schedule::{FEW_ROWS, RunKind, SimulatedRun, Trial, TrialKind};
 use crate::backfill::error::{RunError, RunResult};
 use crate::compare::{self, Pair, Side, TableDiff};
 use crate::sql::time::TimeRange;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Way {
+pub enum TrialMode {
     Quick,
     /// On copies, with a comparison after each run.
     Careful,
@@ -24,14 +24,14 @@ pub enum Way {
 
 /// What the runs of a trial gave, as far as they got.
 #[derive(Default)]
-pub struct Played {
-    pub steps: Vec<Step>,
-    pub wrong: Option<Wrong>,
+pub struct TrialResult {
+    pub steps: Vec<RunRecord>,
+    pub wrong: Option<FirstWrongRun>,
     /// The comparison after the last run.
     pub last: Option<TableDiff>,
 }
 
-impl Played {
+impl TrialResult {
     /// Whether the trial starts from an empty table, which a first build of these days would not leave.
     pub fn is_hypothetical(&self, trial: &Trial) -> bool {
         let starts_empty = self.steps.first().is_some_and(|first| first.rows_written == Some(0));
@@ -44,36 +44,49 @@ impl Played {
     }
 }
 
-impl Job<'_, '_, '_> {
+impl DailyJob<'_, '_, '_> {
     /// Plays `trial` into `played`, which keeps the runs before an error.
-    pub fn try_out(&mut self, trial: &Trial, played: &mut Played) -> RunResult<()> {
+    pub fn try_out(&mut self, trial: &Trial, played: &mut TrialResult) -> RunResult<()> {
         self.past.inputs.all.iter_mut().for_each(|input| input.copy = None);
-        self.play(trial, Way::Quick, played)?;
+        self.play(trial, TrialMode::Quick, played)?;
         if played.wrong.is_none() || played.is_hypothetical(trial) {
             return Ok(());
         }
         self.copy_inputs(trial)?;
-        self.play(trial, Way::Careful, played)
+        self.play(trial, TrialMode::Careful, played)
     }
 
-    pub fn play(&mut self, trial: &Trial, way: Way, played: &mut Played) -> RunResult<()> {
-        *played = Played::default();
+    pub fn play(
+        &mut self,
+        trial: &Trial,
+        way: TrialMode,
+        played: &mut TrialResult,
+    ) -> RunResult<()> {
+        *played = TrialResult::default();
         let mut changed_by_repeat = None;
         for (number, run) in trial.runs.iter().enumerate() {
             self.move_to(run, arrived(trial, way));
             let is_small =
                 played.steps.first().is_some_and(|first| first.rows_written <= Some(FEW_ROWS));
-            let before = match run.kind == RunKind::Repeat && (is_small || way == Way::Careful) {
-                true => Some(self.copy_of_the_table()?),
-                false => None,
-            };
-            played.steps.push(Step { number, run: *run, rows_written: None, table_rows: None });
+            let before =
+                match run.kind == RunKind::Repeat && (is_small || way == TrialMode::Careful) {
+                    true => Some(self.copy_of_the_table()?),
+                    false => None,
+                };
+            played.steps.push(RunRecord {
+                number,
+                run: *run,
+                rows_written: None,
+                table_rows: None,
+            });
             let written = match number.checked_sub(1) {
                 Some(previous) => self.later_run(trial.runs[previous].clock.date())?,
                 None => self.first_build(trial)?,
             };
             played.steps[number].rows_written = Some(written);
-            if let Some(watch) = self.past.options.after_each_run.filter(|_| way == Way::Quick) {
+            if let Some(watch) =
+                self.past.options.after_each_run.filter(|_| way == TrialMode::Quick)
+            {
                 let table = self.past.session.name(&self.past.table);
                 watch(self.past.node, trial.kind, run, self.past.session, &table);
             }
@@ -81,18 +94,18 @@ impl Job<'_, '_, '_> {
             if let Some(before) = before {
                 let diff = self.compare_with(Side::new("the table before that run", before))?;
                 changed_by_repeat =
-                    (!diff.is_same()).then_some(Wrong { number, diff, is_by_repeat: true });
+                    (!diff.is_same()).then_some(FirstWrongRun { number, diff, is_by_repeat: true });
             }
             let is_last = number + 1 == trial.runs.len();
-            if is_last || (way == Way::Careful && number > 0) {
-                let expected = self.full_refresh(trial, way != Way::Careful)?;
+            if is_last || (way == TrialMode::Careful && number > 0) {
+                let expected = self.full_refresh(trial, way != TrialMode::Careful)?;
                 let diff = self.compare_with(Side::new("a full refresh", expected))?;
                 played.steps[number].table_rows = Some(diff.old_rows);
                 played.last = Some(diff.clone());
                 if diff.is_same() || (!is_last && only_waits(run, &diff)) {
                     played.wrong = None;
                 } else {
-                    played.wrong.get_or_insert(Wrong { number, diff, is_by_repeat: false });
+                    played.wrong.get_or_insert(FirstWrongRun { number, diff, is_by_repeat: false });
                 }
             }
         }
@@ -102,7 +115,7 @@ impl Job<'_, '_, '_> {
     }
 
     /// Whether the later runs of a trial that ended well had anything to do.
-    pub fn had_work(&mut self, trial: &Trial, played: &Played) -> RunResult<bool> {
+    pub fn had_work(&mut self, trial: &Trial, played: &TrialResult) -> RunResult<bool> {
         let (Some(first), Some(last)) = (played.steps.first(), &played.last) else {
             return Ok(false);
         };
@@ -111,7 +124,7 @@ impl Job<'_, '_, '_> {
         if last.new_rows == 0 || (is_count_exact && first.rows_written != Some(last.new_rows)) {
             return Ok(last.new_rows > 0);
         }
-        self.move_to(&trial.runs[0], arrived(trial, Way::Quick));
+        self.move_to(&trial.runs[0], arrived(trial, TrialMode::Quick));
         let at_the_start = self.full_refresh(trial, true)?;
         Ok(!self.compare_with(Side::new("the first build", at_the_start))?.is_same())
     }
@@ -121,7 +134,7 @@ impl Job<'_, '_, '_> {
             .runs
             .last()
             .into_iter()
-            .for_each(|last| self.move_to(last, arrived(trial, Way::Careful)));
+            .for_each(|last| self.move_to(last, arrived(trial, TrialMode::Careful)));
         for at in 0..self.past.inputs.all.len() {
             if self.past.inputs.all[at].is_stored() {
                 let (copy, rows) =
@@ -160,16 +173,16 @@ impl Job<'_, '_, '_> {
     }
 }
 
-fn arrived(trial: &Trial, way: Way) -> Arrived {
+fn arrived(trial: &Trial, way: TrialMode) -> Arrived {
     Arrived {
         before: trial.runs[0].arrived_before,
         with_undated: trial.kind != TrialKind::EmptyTable,
-        without_delay: way == Way::WithoutDelay,
+        without_delay: way == TrialMode::WithoutDelay,
     }
 }
 
 /// Whether the table lags only on the day that is under way, which a model may leave to its next run.
-fn only_waits(run: &Run, diff: &TableDiff) -> bool {
+fn only_waits(run: &SimulatedRun, diff: &TableDiff) -> bool {
     let mut differing = diff.days.iter().filter(|day| day.counts.total() > 0);
     run.is_under_way()
         && diff.has_same_columns()

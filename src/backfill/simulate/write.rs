@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::job::Job;
+use super::job::DailyJob;
 use super::subject::header_of;
 use crate::analysis::effect::{Effect, effect};
 use crate::backfill::conditions::{not, within};
@@ -25,7 +25,7 @@ const FOREIGN_SETTINGS: [&str; 5] = [
 ];
 const PRE_HOOK: &str = "pre_hook_append_diff_in_sql";
 
-impl Job<'_, '_, '_> {
+impl DailyJob<'_, '_, '_> {
     /// Puts the rows of a later run's query in a table, and returns that with their number.
     pub fn stage(&mut self, sql: &str) -> RunResult<(Relation, u64)> {
         let (stage, query) = (self.past.work_table("stage"), self.past.rewritten(sql)?);

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use serde_json::Value as Json;
 
-use super::Edit;
-use super::template::{Tag, Template, outermost};
+use super::TextEdit;
+use super::template::{ModelSource, Tag, outermost};
 use crate::error::Result;
 use crate::generate::names::as_jinja;
 use crate::generate::newline_of;
 
 /// `materialized` is the first.
-pub type Settings = Vec<(&'static str, Json)>;
+pub type ConfigSettings = Vec<(&'static str, Json)>;
 
 struct Call<'t> {
     tag: &'t Tag<'t>,
@@ -28,14 +28,15 @@ struct Argument<'t> {
     value: Range<usize>,
 }
 
-pub fn edits(template: &Template, mut settings: Settings) -> Result<Vec<Edit>> {
+pub fn edits(template: &ModelSource, mut settings: ConfigSettings) -> Result<Vec<TextEdit>> {
     let (text, newline) = (template.text, newline_of(template.text));
     let calls: Vec<Call> = template.tags.iter().filter_map(|tag| Call::of(text, tag)).collect();
     let mut edits = Vec::new();
 
     // dbt merges the `meta` of two calls, so the author's stays as it is.
     let has = |key: &str| calls.iter().any(|call| call.argument(key).is_some());
-    let meta: Settings = settings.extract_if(.., |(key, _)| *key == "meta" && has(key)).collect();
+    let meta: ConfigSettings =
+        settings.extract_if(.., |(key, _)| *key == "meta" && has(key)).collect();
     if let Some(call) = calls.iter().rfind(|call| !meta.is_empty() && !call.tag.is_nested) {
         let end = call.tag.bytes.end;
         edits.push((end..end, format!("{newline}{}", new_call(&meta))));
@@ -69,7 +70,7 @@ pub fn edits(template: &Template, mut settings: Settings) -> Result<Vec<Edit>> {
     Ok(edits)
 }
 
-fn new_call(settings: &Settings) -> String {
+fn new_call(settings: &ConfigSettings) -> String {
     let arguments: Vec<_> =
         settings.iter().map(|(key, value)| format!("{key}={}", as_jinja(value))).collect();
     format!("{{{{ config({}) }}}}", arguments.join(", "))
@@ -103,7 +104,7 @@ impl<'t> Call<'t> {
     }
 
     /// New arguments go after `materialized`, or else first. They get lines of their own if it has one.
-    fn adding(&self, text: &str, settings: &Settings) -> Edit {
+    fn adding(&self, text: &str, settings: &ConfigSettings) -> TextEdit {
         let materialized = self.argument("materialized");
         let neighbour = materialized.map_or(self.start, |argument| argument.start);
         let indent = text[..neighbour].rsplit('\n').next().unwrap_or_default();

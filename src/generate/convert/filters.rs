@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Edit;
-use super::template::{SourceMap, Template};
+use super::TextEdit;
+use super::template::{ModelSource, SourceMap};
 use crate::analysis::{DailyCut, DailyFilter, DailyRange};
 use crate::error::Result;
 use crate::generate::names::{as_written, identifier, in_jinja, is_bare};
@@ -15,12 +15,12 @@ use crate::warehouse::dialect::of_adapter;
 use crate::window::Unit;
 
 pub fn edits(
-    template: &Template,
+    template: &ModelSource,
     map: &SourceMap,
     cut: &DailyCut,
     time: &TimeColumn,
     adapter: &str,
-) -> Result<Vec<Edit>> {
+) -> Result<Vec<TextEdit>> {
     // A loop renders one place several times.
     let mut by_place = BTreeMap::<Option<(usize, usize)>, Vec<&DailyFilter>>::new();
     for filter in &cut.filters {

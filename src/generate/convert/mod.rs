@@ -17,13 +17,13 @@ use jiff::civil::Date;
 use serde::Serialize;
 use serde_json::json;
 
-use self::template::{SourceMap, Template};
+use self::template::{ModelSource, SourceMap};
 use self::trial::Trial;
-use super::vendor::{Plan, Set};
+use super::vendor::{Set, VendorPlan};
 use super::{read, slashed, write};
 use crate::backfill::{Env, Windowing};
 use crate::error::{Error, Result};
-use crate::project::{Node, Options, Project};
+use crate::project::{Node, Project, ProjectOptions};
 use crate::render::{Mode, Renderer, Request};
 use crate::window::Unit;
 
@@ -50,17 +50,17 @@ pub struct Conversion {
     #[serde(skip)]
     path: PathBuf,
     #[serde(skip)]
-    macros: Option<Plan>,
+    macros: Option<VendorPlan>,
 }
 
 /// Text that takes the place of these bytes.
-type Edit = (Range<usize>, String);
+type TextEdit = (Range<usize>, String);
 
 impl Conversion {
     /// Changes neither the project nor the warehouse.
     pub fn plan<'a>(
         env: &'a Env<'a>,
-        options: &Options,
+        options: &ProjectOptions,
         node: &'a Node,
         input_days: u32,
     ) -> Result<Self> {
@@ -68,7 +68,7 @@ impl Conversion {
         let mut windowing = Windowing::prove(env, node, input_days)?;
         let path = project.file.root.join(&node.original_file_path);
         let before = read(&path)?.unwrap_or_default();
-        let template = Template::new(node, &before);
+        let template = ModelSource::new(node, &before);
 
         let trial = Trial::copy(project, options, node)?;
         let marked = match windowing.needs_dbt() {
@@ -97,9 +97,9 @@ impl Conversion {
         trial.vendor()?;
         let ignored_columns = windowing.require_same_rows(&trial.load(&after)?)?;
 
-        let macros = Plan::if_safe(&project.file, Set::AppendDiff);
+        let macros = VendorPlan::if_safe(&project.file, Set::AppendDiff);
         let mut files = vec![slashed(node.original_file_path.as_ref())];
-        files.extend(macros.iter().flat_map(Plan::paths));
+        files.extend(macros.iter().flat_map(VendorPlan::paths));
         Ok(Conversion {
             model: node.label(),
             files,
@@ -131,7 +131,7 @@ impl Conversion {
 }
 
 /// What the model's `config()` is to say.
-fn settings(node: &Node, windowing: &Windowing, depends_on_zone: bool) -> config::Settings {
+fn settings(node: &Node, windowing: &Windowing, depends_on_zone: bool) -> config::ConfigSettings {
     let Windowing { time, cut, lookback, days, .. } = windowing;
     let old = node.setting("meta")["append_diff"].as_object().cloned().unwrap_or_default();
     let mut meta = old.clone();
@@ -167,7 +167,7 @@ fn full_refresh_sql(env: &Env, project: &Project, node: &Node, mode: Mode) -> Re
 }
 
 /// Edits at one place keep their order.
-fn apply(text: &str, mut edits: Vec<Edit>) -> String {
+fn apply(text: &str, mut edits: Vec<TextEdit>) -> String {
     edits.sort_by_key(|(bytes, _)| bytes.start);
     let mut edited = text.to_owned();
     edits.into_iter().rev().for_each(|(bytes, new)| edited.replace_range(bytes, &new));

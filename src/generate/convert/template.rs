@@ -14,7 +14,7 @@ use crate::words::is_listed;
 const MARK: &str = "/*backstitch:";
 const BOM: char = '\u{feff}';
 
-pub struct Template<'t> {
+pub struct ModelSource<'t> {
     node: &'t Node,
     pub text: &'t str,
     pub tags: Vec<Tag<'t>>,
@@ -42,14 +42,14 @@ enum TagKind {
     Branch,
 }
 
-impl<'t> Template<'t> {
+impl<'t> ModelSource<'t> {
     pub fn new(node: &'t Node, text: &'t str) -> Self {
         let (tags, mut sql) = (tags(text), text.replacen(BOM, "   ", 1));
         for Tag { bytes, kind, .. } in &tags {
             let filler = if *kind == TagKind::Printing { "x" } else { " " };
             sql.replace_range(bytes.clone(), &filler.repeat(bytes.len()));
         }
-        Template { node, text, tags, sql }
+        ModelSource { node, text, tags, sql }
     }
 
     /// Where the text starts, after any byte order mark.
@@ -69,7 +69,7 @@ impl<'t> Template<'t> {
         let is_word = |token: &scan::Token| {
             matches!(token.kind, TokenKind::Word | TokenKind::Quoted) || "()".contains(token.text)
         };
-        scan::code(&self.sql).filter(is_word).map(|token| token.place())
+        scan::code(&self.sql).filter(is_word).map(|token| token.span())
     }
 
     pub fn marked(&self) -> String {
@@ -106,8 +106,8 @@ pub struct SourceMap {
 }
 
 impl SourceMap {
-    /// `marked` is the rendering of [`Template::marked`], and `plain` that of the file itself.
-    pub fn new(template: &Template, marked: &str, plain: &str) -> Result<Self> {
+    /// `marked` is the rendering of [`ModelSource::marked`], and `plain` that of the file itself.
+    pub fn new(template: &ModelSource, marked: &str, plain: &str) -> Result<Self> {
         let mut pieces = marked.split(MARK);
         let sql = pieces.next().unwrap_or_default().to_owned();
         let mut map = SourceMap { sql, starts: Vec::new(), ends: Vec::new() };
@@ -131,7 +131,7 @@ impl SourceMap {
     }
 
     /// The proof is of this rendering. A branch that it did not take may only hold columns and conditions.
-    fn require_all_seen(&self, template: &Template) -> Result<()> {
+    fn require_all_seen(&self, template: &ModelSource) -> Result<()> {
         const RESHAPING: &str = "distinct except fetch from group having intersect join limit \
                                  over qualify sample select tablesample top union";
         let seen: HashSet<usize> = self.starts.iter().map(|(_, place)| *place).collect();
@@ -157,7 +157,7 @@ impl SourceMap {
     }
 
     /// The stretch of the file that gave just these bytes of the SQL, if it has no branch.
-    pub fn source_of(&self, template: &Template, bytes: &Range<usize>) -> Option<Range<usize>> {
+    pub fn source_of(&self, template: &ModelSource, bytes: &Range<usize>) -> Option<Range<usize>> {
         let (_, start) = self.starts.iter().rfind(|(at, _)| *at == bytes.start)?;
         let (_, end) = self.ends.iter().find(|(at, _)| *at == bytes.end)?;
         let source = *start..*end;

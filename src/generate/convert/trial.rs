@@ -3,21 +3,21 @@
 use std::path::{Component, Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::generate::vendor::{Plan, Set};
+use crate::generate::vendor::{Set, VendorPlan};
 use crate::generate::write;
-use crate::project::{Node, Options, Project, ProjectFile};
+use crate::project::{Node, Project, ProjectFile, ProjectOptions};
 
 pub struct Trial<'p> {
     original: &'p Project,
     /// They name the copy.
-    options: Options,
+    options: ProjectOptions,
     file: ProjectFile,
     model: PathBuf,
     _folder: tempfile::TempDir,
 }
 
 impl<'p> Trial<'p> {
-    pub fn copy(original: &'p Project, options: &Options, node: &Node) -> Result<Self> {
+    pub fn copy(original: &'p Project, options: &ProjectOptions, node: &Node) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("convert").tempdir_in(original.work_dir())?;
         let own = &original.file;
         let packages = || [own].into_iter().chain(&original.packages);
@@ -45,7 +45,7 @@ impl<'p> Trial<'p> {
         for (path, depth) in folders.iter().filter(|(path, _)| !path.has_root()) {
             copy_files(&own.root.join(path), &root.join(path), *depth, &original.work_dir())?;
         }
-        let options = Options {
+        let options = ProjectOptions {
             project_dir: Some(root.clone()),
             profiles_dir: Some(original.target.profiles_dir.clone()),
             ..options.clone()
@@ -62,7 +62,7 @@ impl<'p> Trial<'p> {
 
     /// Gives the copy the macros that the project itself will get.
     pub fn vendor(&self) -> Result<()> {
-        Plan::if_safe(&self.file, Set::AppendDiff).map_or(Ok(()), |plan| plan.apply(false))
+        VendorPlan::if_safe(&self.file, Set::AppendDiff).map_or(Ok(()), |plan| plan.apply(false))
     }
 
     /// The project, with this text in the model's file.

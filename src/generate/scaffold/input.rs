@@ -12,7 +12,7 @@ use crate::warehouse::{Access, Column, Warehouse};
 use crate::window::Clock;
 
 #[derive(Debug, Clone)]
-pub struct Input {
+pub struct ScaffoldInput {
     /// As the user wrote it: `orders` or `raw.orders`.
     pub name: String,
     /// The Jinja that names it: `ref('orders')`.
@@ -25,7 +25,7 @@ pub struct Input {
     pub adapter: String,
 }
 
-impl Input {
+impl ScaffoldInput {
     /// Takes the name on trust, for when the project cannot be read.
     pub fn unchecked(name: &str) -> Result<Self> {
         names::check("an input", name)?;
@@ -39,7 +39,7 @@ impl Input {
                     .hint("give a model's name, or source_name.table"));
             }
         };
-        Ok(Input {
+        Ok(ScaffoldInput {
             name: name.into(),
             call,
             columns: Vec::new(),
@@ -83,7 +83,7 @@ impl Input {
         let columns = (columns.into_iter().flatten())
             .map(|column| Column { name: names::as_written(&adapter, column.name), ..column })
             .collect();
-        Ok(Input { name: name.into(), call, columns, rows, adapter })
+        Ok(ScaffoldInput { name: name.into(), call, columns, rows, adapter })
     }
 
     pub(super) fn first_day(&self, project: &Project, time: &TimeColumn) -> Option<Date> {

@@ -7,8 +7,8 @@ use std::path::{Component, Path, PathBuf};
 
 use jiff::civil::Date;
 
-pub use self::input::Input;
-use super::vendor::{Plan, Set};
+pub use self::input::ScaffoldInput;
+use super::vendor::{Set, VendorPlan};
 use super::{create, names, slashed};
 use crate::error::{Error, Result};
 use crate::project::{Node, Project, ProjectFile};
@@ -56,7 +56,7 @@ pub struct Scaffold {
     pub name: String,
     pub kind: ScaffoldKind,
     pub style: Style,
-    pub input: Input,
+    pub input: ScaffoldInput,
     pub time_column: String,
     /// In place of the one that the column's type gives.
     pub time_type: Option<String>,
@@ -117,7 +117,7 @@ impl Scaffold {
             written.push(path);
         }
         let set = if self.uses_hooks() { Set::Hooks } else { Set::AppendDiff };
-        if let Some(plan) = Plan::if_safe(project, set) {
+        if let Some(plan) = VendorPlan::if_safe(project, set) {
             plan.apply(false)?;
             written.extend(plan.pending().map(|file| file.path.clone()));
         }

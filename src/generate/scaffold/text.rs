@@ -12,7 +12,7 @@ use crate::warehouse::Column;
 use crate::warehouse::dialect::of_adapter;
 
 /// The columns that a scaffold reads, and the names of those that it adds.
-struct Shape<'a> {
+struct ScaffoldColumns<'a> {
     scaffold: &'a Scaffold,
     time: Column,
     time_type: &'a str,
@@ -24,14 +24,14 @@ struct Shape<'a> {
 
 /// The model's SQL and its YAML.
 pub fn render(scaffold: &Scaffold) -> Result<[String; 2]> {
-    let shape = Shape::new(scaffold)?;
+    let shape = ScaffoldColumns::new(scaffold)?;
     let folder = if scaffold.uses_hooks() { "models/treasure-data" } else { "models" };
     let context = Serde(shape.context()).into();
     let sql = templates::render(&format!("{folder}/{}.sql", scaffold.kind.name()), &context)?;
     Ok([sql, templates::render("models/schema.yml", &context)?])
 }
 
-impl<'a> Shape<'a> {
+impl<'a> ScaffoldColumns<'a> {
     fn new(scaffold: &'a Scaffold) -> Result<Self> {
         let time = scaffold.input.column(&scaffold.time_column)?;
         let mut keys: Vec<String> = Vec::new();
@@ -43,7 +43,7 @@ impl<'a> Shape<'a> {
             let wanted = if scaffold.uses_hooks() { "time" } else { name };
             unused(wanted, keys.iter())
         };
-        Ok(Shape {
+        Ok(ScaffoldColumns {
             scaffold,
             time_type: time_type(scaffold, &time)?,
             time,

@@ -9,7 +9,7 @@ use sqlparser::ast::{
 use sqlparser::dialect::{GenericDialect, dialect_from_str};
 use sqlparser::parser::Parser;
 
-use super::Side;
+use super::WindowEnd;
 use super::value::{self, DEEPEST_ALIAS, Evaluator, ORIGIN, Point, Spelling};
 use crate::window::{Unit, Window};
 use crate::words::is_listed;
@@ -32,7 +32,7 @@ pub enum Values {
 
 #[derive(Debug, Clone)]
 pub struct Filter {
-    pub side: Side,
+    pub side: WindowEnd,
     /// The limit, where the bound itself is `ORIGIN`. None if it is not understood.
     pub limit: Option<DateTime>,
     /// The cut comes after the limit: `<=` for an end, `>` for a start.
@@ -65,7 +65,7 @@ fn read(sql: &str, window: Window, adapter: &str) -> Result<Filters, String> {
     let own = dialect_from_str(adapter).and_then(|own| Parser::parse_sql(own.as_ref(), sql).ok());
     let statements = own.map_or_else(|| Parser::parse_sql(&GenericDialect, sql), Ok);
     let statements = statements.map_err(|cause| cause.to_string())?;
-    let mut names = Names::default();
+    let mut names = QueryNames::default();
     let _ = statements.visit(&mut names);
     let timestamp_digits = if is_listed("trino presto athena", adapter) { 3 } else { 6 };
     let evaluator = Evaluator { window, aliases: &names.aliases, timestamp_digits };
@@ -76,13 +76,13 @@ fn read(sql: &str, window: Window, adapter: &str) -> Result<Filters, String> {
 }
 
 #[derive(Default)]
-struct Names {
+struct QueryNames {
     aliases: Vec<(String, Expr)>,
     ctes: Vec<String>,
     tables: Vec<String>,
 }
 
-impl Visitor for Names {
+impl Visitor for QueryNames {
     type Break = ();
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
@@ -150,10 +150,10 @@ impl Finder<'_> {
     fn order(&mut self, low: &Expr, high: &Expr, or_equal: bool, whole: &dyn ToString) {
         let [start, end] = [low, high].map(|expr| self.evaluator.point(expr, 0));
         match (start, end) {
-            (Some(start), None) if start.side == Side::Start || start.at.is_none() => {
+            (Some(start), None) if start.side == WindowEnd::Start || start.at.is_none() => {
                 self.note(start, !or_equal, self.values(high, 0), whole)
             }
-            (None, Some(end)) if end.side == Side::End || end.at.is_none() => {
+            (None, Some(end)) if end.side == WindowEnd::End || end.at.is_none() => {
                 self.note(end, or_equal, self.values(low, 0), whole)
             }
             _ => {}
@@ -175,9 +175,14 @@ impl Finder<'_> {
             }
             _ => return,
         };
-        for (bound, side) in bounds.into_iter().zip([Side::Start, Side::End]) {
+        for (bound, side) in bounds.into_iter().zip([WindowEnd::Start, WindowEnd::End]) {
             if let Some(point) = self.evaluator.point(bound, 0).filter(|point| point.side == side) {
-                self.note(point, side == Side::End && includes_end, vec![values.clone()], whole);
+                self.note(
+                    point,
+                    side == WindowEnd::End && includes_end,
+                    vec![values.clone()],
+                    whole,
+                );
             }
         }
     }

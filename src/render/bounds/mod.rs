@@ -22,7 +22,7 @@ const TICK: SignedDuration = SignedDuration::from_micros(1);
 const LAST_INSTANTS: [&str; 3] = ["23:59:59.999999", "23:59:59.999", "23:59:59"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Side {
+enum WindowEnd {
     Start,
     End,
 }
@@ -49,7 +49,7 @@ impl Bound {
 }
 
 /// The model whose vars are being read.
-pub struct Subject<'a> {
+pub struct BoundsModel<'a> {
     pub model: &'a str,
     pub adapter: &'a str,
     pub vars: [&'a str; 2],
@@ -80,7 +80,7 @@ pub fn sample_window(today: Date) -> Window {
     Window { from: add_days(month(120), 10), until: add_days(month(60), 17) }
 }
 
-impl Subject<'_> {
+impl BoundsModel<'_> {
     /// The ways to write an edge itself, the likelier first.
     pub fn plain_bounds(&self) -> [Bound; 2] {
         let timed = format!("{}00:00:00", self.time_separator.unwrap_or(' '));
@@ -99,12 +99,12 @@ impl Subject<'_> {
 
     /// The start and the end. `usual` is a way to write both with which the model renders.
     pub fn bounds(&self, usual: &Bound) -> Result<[Bound; 2]> {
-        let start = self.choose(Side::Start, |start| [start.clone(), usual.clone()])?;
-        let end = self.choose(Side::End, |end| [start.clone(), end.clone()])?;
+        let start = self.choose(WindowEnd::Start, |start| [start.clone(), usual.clone()])?;
+        let end = self.choose(WindowEnd::End, |end| [start.clone(), end.clone()])?;
         Ok([start, end])
     }
 
-    fn choose(&self, side: Side, pair: impl Fn(&Bound) -> [Bound; 2]) -> Result<Bound> {
+    fn choose(&self, side: WindowEnd, pair: impl Fn(&Bound) -> [Bound; 2]) -> Result<Bound> {
         let (mut first, mut with_margin) = (None::<Filters>, None);
         for bound in self.candidates() {
             let [start, end] = pair(&bound);
@@ -134,7 +134,7 @@ impl Subject<'_> {
         with_margin.ok_or_else(|| self.refusal(side, &first.unwrap_or_default()))
     }
 
-    fn filters(&self, branches: &[String], side: Side) -> Result<Filters> {
+    fn filters(&self, branches: &[String], side: WindowEnd) -> Result<Filters> {
         let mut filters = Filters::default();
         for sql in branches {
             let found = filters::find(sql, self.window, self.adapter).map_err(|cause| {
@@ -149,7 +149,7 @@ impl Subject<'_> {
     fn fit(&self, filters: &Filters) -> Fit {
         let understood = filters.all.iter().filter(|filter| filter.limit.is_some());
         let excesses: Vec<_> = understood.map(|it| self.excesses(it, &filters.tables)).collect();
-        let is_end = filters.all.iter().any(|filter| filter.side == Side::End);
+        let is_end = filters.all.iter().any(|filter| filter.side == WindowEnd::End);
         let is_exact = |excess: &SignedDuration| {
             excess.is_zero() || (is_end && excess.is_negative() && -*excess < SECOND)
         };
@@ -174,7 +174,7 @@ impl Subject<'_> {
         let limit = filter.limit.unwrap_or(ORIGIN);
         let excess = |unit: Option<Unit>| {
             let beyond = cut(limit, filter.cuts_after, unit).duration_since(ORIGIN);
-            if filter.side == Side::End { beyond } else { -beyond }
+            if filter.side == WindowEnd::End { beyond } else { -beyond }
         };
         let either = vec![excess(Some(Unit::Day)), excess(None)];
         let of_values = |values: &Values| match values {
@@ -208,13 +208,13 @@ impl Subject<'_> {
         tables.iter().flat_map(of_table).collect()
     }
 
-    fn cannot_tell(&self, side: Side) -> Error {
+    fn cannot_tell(&self, side: WindowEnd) -> Error {
         let (var, edge) = self.var_and_edge(side);
         Error::refused(format!("cannot tell whether {} includes the {edge} `{var}`", self.model))
             .hint("filter with `column >= start and column < end`, or set `meta.append_diff.until_var` to `exclusive` or `inclusive`")
     }
 
-    fn refusal(&self, side: Side, filters: &Filters) -> Error {
+    fn refusal(&self, side: WindowEnd, filters: &Filters) -> Error {
         let (var, edge) = self.var_and_edge(side);
         let mut quoted: Vec<&str> = filters.all.iter().map(|filter| filter.sql.as_str()).collect();
         quoted.sort();
@@ -230,10 +230,10 @@ impl Subject<'_> {
         quoted.into_iter().take(3).fold(error, |error, sql| error.note(format!("it has {sql}")))
     }
 
-    fn var_and_edge(&self, side: Side) -> (&str, &str) {
+    fn var_and_edge(&self, side: WindowEnd) -> (&str, &str) {
         match side {
-            Side::Start => (self.vars[0], "start"),
-            Side::End => (self.vars[1], "end"),
+            WindowEnd::Start => (self.vars[0], "start"),
+            WindowEnd::End => (self.vars[1], "end"),
         }
     }
 }

@@ -19,7 +19,7 @@ fn values(adapter: &str, time_separator: Option<char>, filter: &str) -> String {
         };
         Some([("d", "DATE"), ("ts", "timestamp(6)")].map(column).into())
     };
-    let subject = Subject {
+    let subject = BoundsModel {
         model: "m",
         adapter,
         vars: ["a", "b"],

@@ -9,7 +9,7 @@ use sqlparser::ast::{
     SetExpr, visit_expressions,
 };
 
-use super::Side;
+use super::WindowEnd;
 use crate::sql::time::interval as span;
 use crate::window::{Moment, Unit, Window, parse_date};
 use crate::words::is_listed;
@@ -31,7 +31,7 @@ const PASSING: &str = "timestamp datetime to_timestamp try_to_timestamp to_times
 
 #[derive(Debug, Clone, Copy)]
 pub struct Point {
-    pub side: Side,
+    pub side: WindowEnd,
     /// The bound itself is `ORIGIN`. None if the expression is not understood.
     pub at: Option<DateTime>,
     pub spelling: Spelling,
@@ -134,7 +134,7 @@ impl Evaluator<'_> {
     fn literal(&self, text: &str) -> Option<Point> {
         let (day, rest) = text.split_at(text.find([' ', 'T']).unwrap_or(text.len()));
         let (midnight, is_digits) = (DateTime::from(parse_date(day).ok()?), day.len() == 8);
-        let bounds = [(Side::Start, self.window.from), (Side::End, self.window.until)];
+        let bounds = [(WindowEnd::Start, self.window.from), (WindowEnd::End, self.window.until)];
         let (side, offset) = bounds
             .map(|(side, bound)| (side, midnight.duration_since(bound.into())))
             .into_iter()

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::relation::{self, Relation};
 use super::setup::AdapterKind;
-use super::table::Table;
-use super::{Scope, column};
+use super::table::AgateTable;
+use super::{NodeScope, column};
 use crate::project::Yaml;
-use crate::render::fault::{Cause, Fault};
+use crate::render::fault::{Fault, FaultCause};
 use crate::render::python::{
     Args, Py, Res, Value, as_str, flag, given, invalid, module, none, object, ops, record, to_str,
     tuple, unsupported,
@@ -16,7 +16,7 @@ use crate::render::writes::WRITING_METHODS;
 use crate::sync::lock;
 use crate::words::is_listed;
 
-pub(super) struct Adapter(pub Arc<Scope>);
+pub(super) struct AdapterObject(pub Arc<NodeScope>);
 
 pub fn now(adapter: AdapterKind) -> Res<&'static str> {
     match adapter {
@@ -54,7 +54,7 @@ impl Py for Behavior {
     }
 }
 
-impl Py for Adapter {
+impl Py for AdapterObject {
     fn kind(&self) -> &'static str {
         "adapter"
     }
@@ -104,8 +104,10 @@ impl Py for Adapter {
                     return Err(self.lacks(name));
                 }
                 let fetch = flag(args.take("fetch").or(args.positional.get(2).cloned()));
-                let table =
-                    Table::of(if fetch { rows } else { Default::default() }, scope.setup().adapter);
+                let table = AgateTable::of(
+                    if fetch { rows } else { Default::default() },
+                    scope.setup().adapter,
+                );
                 Ok(tuple([module("response", |_| None), object(table)]))
             }
             "verify_database" if scope.setup().adapter == AdapterKind::Postgres => Ok("".into()),
@@ -131,7 +133,7 @@ impl Py for Adapter {
             }
             "commit" => args.give(none()),
             _ if is_listed(WRITING_METHODS, name) => {
-                Err(Fault::new(Cause::Writes, format!("adapter.{name}")))
+                Err(Fault::new(FaultCause::Writes, format!("adapter.{name}")))
             }
             _ => Err(self.lacks(name)),
         }
@@ -147,11 +149,11 @@ impl Py for Adapter {
     }
 }
 
-impl Scope {
+impl NodeScope {
     pub(super) fn store_result(self: &Arc<Self>, args: Args) -> Res {
         let ([name, response], [table]) = args.bind(["name", "response"], ["agate_table"])?;
         let table = given(table)
-            .unwrap_or_else(|| object(Table::of(Default::default(), self.setup().adapter)));
+            .unwrap_or_else(|| object(AgateTable::of(Default::default(), self.setup().adapter)));
         let data = ops::call_method(&table, "as_matrix", Args::default())?;
         let result = record([("response", response), ("data", data), ("table", table)]);
         lock(&self.state).results.insert(as_str(&name)?.into(), Some(result));

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::inferred::columns_question;
 use super::relation::{PARTS, Relation};
 use super::setup::AdapterKind;
-use super::{Scope, Task};
+use super::{NodeScope, Task};
 use crate::error::Error;
 use crate::project::Node;
-use crate::render::fault::{Cause, Fault};
-use crate::render::introspect::{Keep, Question};
+use crate::render::fault::{Fault, FaultCause};
+use crate::render::introspect::{CacheFor, Question};
 use crate::render::python::{
     Args, Res, Value, as_str, collect, invalid, list, none, object, ops, to_str, unsupported,
 };
@@ -21,15 +21,15 @@ use crate::warehouse::{Dialect, Rows, dialect};
 
 const LISTING: &str = "list_relations_without_caching";
 
-impl Scope {
-    fn ask(&self, question: Question, keep: Keep) -> Res<Rows> {
+impl NodeScope {
+    fn ask(&self, question: Question, keep: CacheFor) -> Res<Rows> {
         if let Some(write) = lock(&self.run.seen).writes.first() {
             // The answer may depend on a write that was not sent.
-            return Err(Fault::new(Cause::Writes, write));
+            return Err(Fault::new(FaultCause::Writes, write));
         }
         (self.run.ask)(question, keep)?.map_err(|message| match message.contains("read-only") {
-            true => Fault::new(Cause::Writes, message),
-            false => Fault::new(Cause::Warehouse(Box::new(Error::failed(&message))), message),
+            true => Fault::new(FaultCause::Writes, message),
+            false => Fault::new(FaultCause::Warehouse(Box::new(Error::failed(&message))), message),
         })
     }
 
@@ -41,7 +41,7 @@ impl Scope {
                 || (at == 0 && ["call", "select", "with"].iter().any(|word| token.is_word(word)))
         });
         if !is_in_a_hook || gives_rows {
-            return Err(Fault::new(Cause::Writes, sql));
+            return Err(Fault::new(FaultCause::Writes, sql));
         }
         lock(&self.run.seen).writes.push(sql.trim().into());
         Ok(Rows::default())
@@ -71,12 +71,12 @@ impl Scope {
         let mut sql = sql.to_owned();
         for (node, shadow) in shadows {
             // Until a shadow is made, a plan can only be shown with the live table's answer.
-            if self.kind_of(shadow.clone(), Keep::OnceFound)?.is_none() {
+            if self.kind_of(shadow.clone(), CacheFor::OnceFound)?.is_none() {
                 let live = dialect.relation_sql(&node.relation());
                 sql = sql::scan::replace_relation(&dialect.respelled(sql), shadow, &live);
             }
         }
-        ask(&sql, if is_being_filled { Keep::Never } else { Keep::Always })
+        ask(&sql, if is_being_filled { CacheFor::Never } else { CacheFor::Always })
     }
 
     fn parent_shadows(&self) -> impl Iterator<Item = (&Node, &sql::Relation)> {
@@ -149,8 +149,8 @@ impl Scope {
         let is_view = stand_in.is_none() && self.run.model().materialized() == "view";
         let kind = match request.table_exists.filter(|_| is_own || is_shadow) {
             Some(exists) => exists.then(|| if is_view { "view" } else { "table" }.to_owned()),
-            None if is_shadow => self.kind_of(asked, Keep::OnceFound)?.map(str::to_owned),
-            None if parent_shadow.is_some() => match self.kind_of(asked, Keep::OnceFound)? {
+            None if is_shadow => self.kind_of(asked, CacheFor::OnceFound)?.map(str::to_owned),
+            None if parent_shadow.is_some() => match self.kind_of(asked, CacheFor::OnceFound)? {
                 Some(kind) => Some(kind.to_owned()),
                 None => self.kind_as_listed(live)?,
             },
@@ -165,7 +165,7 @@ impl Scope {
         Ok(kind.map(found).map_or_else(none, object))
     }
 
-    fn kind_of(&self, relation: sql::Relation, keep: Keep) -> Res<Option<&'static str>> {
+    fn kind_of(&self, relation: sql::Relation, keep: CacheFor) -> Res<Option<&'static str>> {
         if self.setup().adapter == AdapterKind::Other {
             return Err(unsupported("looking up a relation on this adapter"));
         }
@@ -188,17 +188,17 @@ impl Scope {
     /// As `kind_of`, for a table that dbt knows of: it finds those by a macro that may be overridden.
     fn kind_as_listed(self: &Arc<Self>, relation: sql::Relation) -> Res<Option<String>> {
         if !self.overrides(LISTING) {
-            return Ok(self.kind_of(relation, Keep::Always)?.map(str::to_owned));
+            return Ok(self.kind_of(relation, CacheFor::Always)?.map(str::to_owned));
         }
         let path = [relation.database.clone(), Some(relation.schema.clone()), None];
         let schema =
             Relation { included: [true, true, false], ..Relation::new(self.setup(), path) };
-        lock(&self.state).lookup = Some(Keep::Always);
+        lock(&self.state).lookup = Some(CacheFor::Always);
         let listed = self.list_relations(Args::of([object(schema)]));
         lock(&self.state).lookup = None;
         // dbt passes over a schema that is missing, and how it tells depends on the adapter.
         let listed = listed.map_err(|fault| match fault.cause {
-            Cause::Warehouse(_) => unsupported(format!("a `{LISTING}` that fails")),
+            FaultCause::Warehouse(_) => unsupported(format!("a `{LISTING}` that fails")),
             _ => fault,
         })?;
         for found in collect(&listed)? {
@@ -230,24 +230,24 @@ impl Scope {
         match own_shadow.or(self.parent_shadow(&relation.path)) {
             Some(shadow) => {
                 let shadow = Relation { stand_in: Some(shadow.clone()), ..live.clone() }.actual();
-                let columns = self.stored_columns(shadow, Keep::OnceFound)?;
+                let columns = self.stored_columns(shadow, CacheFor::OnceFound)?;
                 // Until the shadow is made, the live table is the best guide to it.
                 if columns.is_true() || (!is_own && own_shadow.is_some()) {
                     Ok(columns)
                 } else {
-                    self.stored_columns(live, Keep::Always)
+                    self.stored_columns(live, CacheFor::Always)
                 }
             }
             _ => {
                 let is_filled = is_own && request.is_for_a_run();
-                let keep = if is_filled { Keep::OnceFound } else { Keep::Always };
+                let keep = if is_filled { CacheFor::OnceFound } else { CacheFor::Always };
                 self.stored_columns(live, keep)
                     .or_else(|fault| self.inferred_columns(relation, fault))
             }
         }
     }
 
-    fn stored_columns(self: &Arc<Self>, relation: Relation, keep: Keep) -> Res {
+    fn stored_columns(self: &Arc<Self>, relation: Relation, keep: CacheFor) -> Res {
         match self.setup().adapter {
             AdapterKind::Other => Err(unsupported("looking up columns on this adapter")),
             adapter if adapter.lists_columns_by_macro() => self.columns_by_macro(relation, keep),
@@ -259,12 +259,12 @@ impl Scope {
     }
 
     /// The adapter's own macro knows how its version spells types.
-    fn columns_by_macro(self: &Arc<Self>, relation: Relation, keep: Keep) -> Res {
+    fn columns_by_macro(self: &Arc<Self>, relation: Relation, keep: CacheFor) -> Res {
         lock(&self.state).lookup = Some(keep);
         let columns = self.call_macro("get_columns_in_relation", Args::of([object(relation)]));
         lock(&self.state).lookup = None;
         match columns {
-            Err(Fault { cause: Cause::Warehouse(_), message, .. })
+            Err(Fault { cause: FaultCause::Warehouse(_), message, .. })
                 if self.setup().adapter != AdapterKind::Postgres
                     && message.to_lowercase().contains("does not exist") =>
             {

@@ -10,7 +10,7 @@ use crate::render::python::{
 use crate::words::is_listed;
 
 #[derive(Clone)]
-struct Column {
+struct ColumnObject {
     adapter: AdapterKind,
     name: Value,
     dtype: String,
@@ -64,7 +64,7 @@ fn numeric_type(dtype: &str, precision: Option<Value>, scale: Option<Value>) -> 
 }
 
 fn class_method(adapter: AdapterKind, name: &str, args: Args) -> Res {
-    let plain = |name, dtype| Column {
+    let plain = |name, dtype| ColumnObject {
         adapter,
         name,
         dtype,
@@ -98,12 +98,17 @@ fn class_method(adapter: AdapterKind, name: &str, args: Args) -> Res {
             let ([name, dtype], sizes) = args
                 .bind(["column", "dtype"], ["char_size", "numeric_precision", "numeric_scale"])?;
             let [char_size, precision, scale] = sizes.map(given);
-            object(Column { char_size, precision, scale, ..plain(name, as_str(&dtype)?.into()) })
+            object(ColumnObject {
+                char_size,
+                precision,
+                scale,
+                ..plain(name, as_str(&dtype)?.into())
+            })
         }
     })
 }
 
-impl Column {
+impl ColumnObject {
     /// Moves the sizes of `varchar(10)` or `decimal(10,2)` out of the type's name.
     fn with_sizes(mut self) -> Res<Self> {
         let lower = self.dtype.to_lowercase();
@@ -134,7 +139,7 @@ impl Column {
             }
             _ => return Err(unsupported(format!("the type `{}`", self.dtype))),
         }
-        Ok(Column { dtype: dtype.into(), ..self })
+        Ok(ColumnObject { dtype: dtype.into(), ..self })
     }
 
     fn is(&self, class: &str) -> bool {
@@ -215,7 +220,7 @@ impl Column {
     }
 }
 
-impl Py for Column {
+impl Py for ColumnObject {
     fn kind(&self) -> &'static str {
         "Column"
     }
@@ -260,7 +265,7 @@ impl Py for Column {
     }
 
     fn equals(&self, other: &Value) -> Res<bool> {
-        cast::<Column>(other)
+        cast::<ColumnObject>(other)
             .map_or(Ok(false), |other| ops::equal(&tuple(self.fields()), &tuple(other.fields())))
     }
 }

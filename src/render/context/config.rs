@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::{Scope, column};
-use crate::render::fault::{Cause, Fault, raised};
+use super::{NodeScope, column};
+use crate::render::fault::{Fault, FaultCause, raised};
 use crate::render::python::datetime::parse_iso;
 use crate::render::python::zone::Zone;
 use crate::render::python::{
@@ -14,7 +14,7 @@ use crate::render::python::{
 };
 use crate::sync::lock;
 
-pub(super) struct Config(pub Arc<Scope>);
+pub(super) struct Config(pub Arc<NodeScope>);
 
 impl Py for Config {
     fn kind(&self) -> &'static str {
@@ -103,7 +103,7 @@ impl Config {
     }
 }
 
-pub(super) struct Var(pub Arc<Scope>);
+pub(super) struct Var(pub Arc<NodeScope>);
 
 impl Var {
     fn written(&self, name: &str) -> Option<&crate::project::Yaml> {
@@ -136,7 +136,7 @@ impl Py for Var {
         let (scope, name) = (&self.0, as_str(&name)?);
         let Some(written) = self.written(name) else {
             let default = default.or(scope.run.as_parsed.then(none));
-            let unset = || Fault::new(Cause::UnsetVar, format!("the var `{name}` is not set"));
+            let unset = || Fault::new(FaultCause::UnsetVar, format!("the var `{name}` is not set"));
             return default.ok_or_else(unset);
         };
         // A list or a dict is the same object each time, so changes to it last.
@@ -147,7 +147,7 @@ impl Py for Var {
     }
 }
 
-impl Scope {
+impl NodeScope {
     pub(super) fn env_var(self: &Arc<Self>, args: Args) -> Res {
         let ([name], [default]) = args.bind(["var"], ["default"])?;
         let name = as_str(&name)?;

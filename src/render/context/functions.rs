@@ -3,8 +3,8 @@
 use md5::{Digest, Md5};
 
 use crate::project::Yaml;
-use crate::render::fault::{Cause, Fault, raised};
-use crate::render::python::json::{self, Dump};
+use crate::render::fault::{Fault, FaultCause, raised};
+use crate::render::python::json::{self, JsonOptions};
 use crate::render::python::{
     Args, Res, Value, as_str, calendar, collect, flag, function, generator, iter, module, none, re,
     record, set, to_str, tuple, unsupported, zone,
@@ -15,11 +15,11 @@ pub fn get(name: &str) -> Option<Value> {
     let body: fn(Args) -> Res = match name {
         "return" => |args| {
             let [value] = args.exactly(["data"])?;
-            Err(Fault::new(Cause::Return(value), "`return` is called outside a macro"))
+            Err(Fault::new(FaultCause::Return(value), "`return` is called outside a macro"))
         },
         "tojson" => |args| {
             let ([value], [_, sort_keys]) = args.bind(["value"], ["default", "sort_keys"])?;
-            Ok(Dump { sort_keys: flag(sort_keys), indent: None }.text(&value)?.into())
+            Ok(JsonOptions { sort_keys: flag(sort_keys), indent: None }.text(&value)?.into())
         },
         "fromjson" => from_json,
         "fromyaml" => |args| {

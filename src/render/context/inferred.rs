@@ -2,24 +2,24 @@
 
 use std::sync::Arc;
 
-use super::Scope;
+use super::NodeScope;
 use super::relation::Relation;
 use super::setup::AdapterKind;
-use crate::render::fault::{Cause, Fault};
-use crate::render::introspect::{Keep, Question};
+use crate::render::fault::{Fault, FaultCause};
+use crate::render::introspect::{CacheFor, Question};
 use crate::render::python::{Args, Py, Res, Value, list, object, ops, unsupported};
 use crate::sql;
 use crate::warehouse::Rows;
 use crate::words::is_listed;
 
-impl Scope {
+impl NodeScope {
     /// For a look-up of columns that has ended in `fault`, which stands if they are not known.
     pub(super) fn inferred_columns(self: &Arc<Self>, relation: &Relation, fault: Fault) -> Res {
         let adapter = self.setup().adapter;
         let is_out_of_reach =
-            matches!(fault.cause, Cause::Offline) || adapter == AdapterKind::Other;
+            matches!(fault.cause, FaultCause::Offline) || adapter == AdapterKind::Other;
         let question = columns_question(relation).ok().filter(|_| is_out_of_reach);
-        match question.map(|question| (self.run.ask)(question, Keep::Always)) {
+        match question.map(|question| (self.run.ask)(question, CacheFor::Always)) {
             Some(Ok(Ok(found))) => self.partly_known_columns(found, &fault),
             _ => Err(fault),
         }

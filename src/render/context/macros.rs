@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use super::Scope;
+use super::NodeScope;
 use crate::project::{Project, Yaml};
 use crate::render::jinja::{Globals, Template};
 use crate::render::python::{
@@ -58,7 +58,7 @@ impl Macros {
     }
 }
 
-impl Scope {
+impl NodeScope {
     fn macro_in(self: &Arc<Self>, package: &str, name: &str) -> Option<Value> {
         let (scope, at) = (self.clone(), *self.setup().macros.packages.get(package)?.get(name)?);
         Some(function(move |args| {
@@ -76,7 +76,9 @@ impl Scope {
         let is_package = || self.setup().macros.packages.contains_key(name);
         self.macro_in(&self.node().package_name, name)
             .or_else(|| self.macro_in(&self.setup().root, name))
-            .or_else(|| is_package().then(|| object(Names::Package(self.clone(), name.into()))))
+            .or_else(|| {
+                is_package().then(|| object(MacroNamespaces::Package(self.clone(), name.into())))
+            })
             .or_else(|| self.macro_in("dbt", name))
     }
 
@@ -132,18 +134,18 @@ impl Scope {
 }
 
 /// The dicts of names that dbt offers, filled as they are asked.
-pub(super) enum Names {
-    All(Arc<Scope>),
-    Builtins(Arc<Scope>),
-    Package(Arc<Scope>, String),
+pub(super) enum MacroNamespaces {
+    All(Arc<NodeScope>),
+    Builtins(Arc<NodeScope>),
+    Package(Arc<NodeScope>, String),
 }
 
-impl Py for Names {
+impl Py for MacroNamespaces {
     fn kind(&self) -> &'static str {
         match self {
-            Names::All(_) => "context",
-            Names::Builtins(_) => "builtins",
-            Names::Package(..) => "package",
+            MacroNamespaces::All(_) => "context",
+            MacroNamespaces::Builtins(_) => "builtins",
+            MacroNamespaces::Package(..) => "package",
         }
     }
 
@@ -166,11 +168,13 @@ impl Py for Names {
     fn item(&self, key: &Value) -> Res<Option<Value>> {
         let Some(name) = key.as_str() else { return Ok(None) };
         match self {
-            Names::Package(scope, package) => Ok(scope.macro_in(package, name)),
-            Names::All(scope) if scope.macro_or_package(name).is_some() => {
+            MacroNamespaces::Package(scope, package) => Ok(scope.macro_in(package, name)),
+            MacroNamespaces::All(scope) if scope.macro_or_package(name).is_some() => {
                 Ok(scope.clone().get(name))
             }
-            Names::All(scope) | Names::Builtins(scope) => scope.try_builtin(name),
+            MacroNamespaces::All(scope) | MacroNamespaces::Builtins(scope) => {
+                scope.try_builtin(name)
+            }
         }
     }
 

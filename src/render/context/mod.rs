@@ -21,7 +21,7 @@ pub use self::setup::Setup;
 pub use self::test::TESTED_COLUMN;
 use super::Request;
 use super::fault::{invalid, unsupported};
-use super::introspect::{Answer, Keep, Question};
+use super::introspect::{Answer, CacheFor, Question};
 use super::jinja::{Globals, Template, has_jinja};
 use super::python::{
     Args, Py, Res, Value, as_str, function, json, list, module, none, object, ops, record, to_str,
@@ -53,14 +53,14 @@ pub enum Task {
 }
 
 /// One render of one model, with its ephemeral parents.
-pub struct Run {
+pub struct RenderRun {
     pub setup: Arc<Setup>,
     pub model_id: String,
     pub request: Request,
     pub task: Task,
     /// Renders as `dbt parse` saw the project: without the request's vars, and with None for a missing one.
     pub as_parsed: bool,
-    pub ask: Box<dyn Fn(Question, Keep) -> Res<Answer> + Send + Sync>,
+    pub ask: Box<dyn Fn(Question, CacheFor) -> Res<Answer> + Send + Sync>,
     pub seen: Mutex<Seen>,
 }
 
@@ -80,7 +80,7 @@ pub struct Seen {
     pub writes: Vec<String>,
 }
 
-impl Run {
+impl RenderRun {
     pub fn sql(self: &Arc<Self>) -> Res<String> {
         match &self.task {
             Task::Model | Task::Operation { .. } => self.compiled_sql(),
@@ -130,10 +130,14 @@ impl Run {
         Ok(sql)
     }
 
-    fn in_scope<T>(self: &Arc<Self>, id: &str, body: impl FnOnce(&Arc<Scope>) -> Res<T>) -> Res<T> {
+    fn in_scope<T>(
+        self: &Arc<Self>,
+        id: &str,
+        body: impl FnOnce(&Arc<NodeScope>) -> Res<T>,
+    ) -> Res<T> {
         let index = self.setup.manifest.nodes.get_index_of(id);
         let index = index.ok_or_else(|| invalid(format!("there is no node {id}")))?;
-        let scope = Arc::new(Scope { run: self.clone(), index, state: Mutex::default() });
+        let scope = Arc::new(NodeScope { run: self.clone(), index, state: Mutex::default() });
         let result = body(&scope);
         // The values that it kept may hold the scope itself.
         let state = std::mem::take(&mut *lock(&scope.state));
@@ -164,14 +168,14 @@ impl Run {
 }
 
 /// The context of one node, which the macros that it calls share.
-struct Scope {
-    run: Arc<Run>,
+struct NodeScope {
+    run: Arc<RenderRun>,
     index: usize,
-    state: Mutex<State>,
+    state: Mutex<RenderState>,
 }
 
 #[derive(Default)]
-struct State {
+struct RenderState {
     /// Each global is made once, so that changes to it last.
     globals: HashMap<String, Option<Value>>,
     vars: HashMap<String, Value>,
@@ -179,7 +183,7 @@ struct State {
     /// What `statement` has stored. None once it has been loaded.
     results: HashMap<String, Option<Value>>,
     /// While one of the adapter's macros looks something up: how long its answer holds.
-    lookup: Option<Keep>,
+    lookup: Option<CacheFor>,
 }
 
 /// Names that dbt has and we lack. Any use of one is refused.
@@ -201,7 +205,7 @@ fn after_a_run(name: &str, schemas: &BTreeSet<(Option<String>, String)>) -> Res 
     }
 }
 
-impl Globals for Scope {
+impl Globals for NodeScope {
     fn get(self: Arc<Self>, name: &str) -> Option<Value> {
         if let Some(known) = lock(&self.state).globals.get(name) {
             return known.clone();
@@ -216,7 +220,7 @@ impl Globals for Scope {
     }
 }
 
-impl Scope {
+impl NodeScope {
     fn setup(&self) -> &Setup {
         &self.run.setup
     }
@@ -225,7 +229,7 @@ impl Scope {
         &self.setup().manifest.nodes[self.index]
     }
 
-    fn function(self: &Arc<Self>, body: fn(&Arc<Scope>, Args) -> Res) -> Value {
+    fn function(self: &Arc<Self>, body: fn(&Arc<NodeScope>, Args) -> Res) -> Value {
         let scope = self.clone();
         function(move |args| body(&scope, args))
     }
@@ -243,11 +247,11 @@ impl Scope {
             return after_a_run(name, schemas).map(Some);
         }
         Ok(Some(match name {
-            "ref" => self.resolver("ref", Scope::reference),
-            "source" => self.resolver("source", Scope::source),
+            "ref" => self.resolver("ref", NodeScope::reference),
+            "source" => self.resolver("source", NodeScope::source),
             "this" => object(self.this()?),
             "var" => object(config::Var(self.clone())),
-            "env_var" => self.function(Scope::env_var),
+            "env_var" => self.function(NodeScope::env_var),
             "config" => object(config::Config(self.clone())),
             "model" => self.model_dict()?,
             "graph" => setup.graph(),
@@ -256,7 +260,7 @@ impl Scope {
             "invocation_args_dict" => {
                 target::invocation_args(self.run.command(), self.run.request.full_refresh)
             }
-            "adapter" => object(adapter::Adapter(self.clone())),
+            "adapter" => object(adapter::AdapterObject(self.clone())),
             "api" => record([
                 ("Relation", relation::class(&self.run.setup)),
                 ("Column", column::class(setup.adapter)),
@@ -278,14 +282,14 @@ impl Scope {
             "defer_relation" => none(),
             "_dbt_generic_test_kwargs" => self.test_arguments()?,
             "sql_now" => adapter::now(setup.adapter)?.into(),
-            "context" => object(macros::Names::All(self.clone())),
-            "builtins" => object(macros::Names::Builtins(self.clone())),
-            "load_result" => self.function(Scope::load_result),
-            "store_result" => self.function(Scope::store_result),
+            "context" => object(macros::MacroNamespaces::All(self.clone())),
+            "builtins" => object(macros::MacroNamespaces::Builtins(self.clone())),
+            "load_result" => self.function(NodeScope::load_result),
+            "store_result" => self.function(NodeScope::store_result),
             "render" => self
                 .function(|scope, args| scope.render_text(as_str(&args.exactly(["string"])?[0])?)),
-            "log" | "print" => self.function(Scope::log),
-            "exceptions" => functions::exceptions(self.function(Scope::warn)),
+            "log" | "print" => self.function(NodeScope::log),
+            "exceptions" => functions::exceptions(self.function(NodeScope::warn)),
             "try_or_compiler_error" => function(|mut args| {
                 let rest = args.positional.split_off(args.positional.len().min(2));
                 let named = std::mem::take(&mut args.named);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::Scope;
+use super::NodeScope;
 use super::relation::{PARTS, Relation};
 use super::setup::AdapterKind;
 use crate::project::Node;
@@ -16,12 +16,12 @@ use crate::render::python::{
 use crate::sync::lock;
 use crate::words::is_listed;
 
-impl Scope {
+impl NodeScope {
     /// `ref` or `source`. In dbt each is an object, through which packages reach its settings.
     pub(super) fn resolver(
         self: &Arc<Self>,
         name: &'static str,
-        resolve: fn(&Arc<Scope>, Args) -> Res,
+        resolve: fn(&Arc<NodeScope>, Args) -> Res,
     ) -> Value {
         let scope = self.clone();
         let member = move |name: &str| match name {

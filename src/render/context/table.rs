@@ -14,13 +14,13 @@ use crate::render::python::{
 };
 use crate::warehouse::Rows;
 
-pub struct Table {
+pub struct AgateTable {
     names: Arc<[Value]>,
     rows: Vec<Vec<Value>>,
 }
 
-impl Table {
-    pub fn of(rows: Rows, adapter: AdapterKind) -> Table {
+impl AgateTable {
+    pub fn of(rows: Rows, adapter: AdapterKind) -> AgateTable {
         let mut names: Vec<String> = Vec::new();
         for (at, column) in rows.columns.iter().enumerate() {
             let copies =
@@ -41,7 +41,7 @@ impl Table {
         };
         let rows =
             rows.rows.into_iter().map(|row| row.into_iter().zip(&types).map(value).collect());
-        Table { names: names.into_iter().map(Value::from).collect(), rows: rows.collect() }
+        AgateTable { names: names.into_iter().map(Value::from).collect(), rows: rows.collect() }
     }
 
     fn row(&self, at: usize) -> Value {
@@ -77,7 +77,7 @@ fn typed(text: &str, data_type: &str, adapter: AdapterKind) -> Option<Value> {
     }
 }
 
-impl Py for Table {
+impl Py for AgateTable {
     fn kind(&self) -> &'static str {
         "Table"
     }

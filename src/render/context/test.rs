@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::Scope;
-use crate::render::fault::{Cause, Fault};
+use super::NodeScope;
+use crate::render::fault::{Fault, FaultCause};
 use crate::render::jinja::{Template, has_jinja};
 use crate::render::python::{
     Args, Py, Res, Value, function, json, list, record, to_str, unsupported,
@@ -19,7 +19,7 @@ const BARE_CALLS: [&str; 5] = ["env_var", "ref", "var", "source", "doc"];
 /// The column that holds the tested value, in the failing rows of one of dbt's own tests.
 pub const TESTED_COLUMN: &str = "backstitch_tested";
 
-impl Scope {
+impl NodeScope {
     /// What a generic test's macro is called with.
     pub(super) fn test_arguments(self: &Arc<Self>) -> Res {
         let node = self.node().json();
@@ -104,7 +104,7 @@ impl Scope {
         }
         let stop = function(|args| {
             let [statement] = args.exactly(["payload"])?;
-            Err(Fault::new(Cause::Writes, to_str(&statement)?))
+            Err(Fault::new(FaultCause::Writes, to_str(&statement)?))
         });
         // The failing rows of a table that is not live yet are not stored.
         let never = function(|args| args.give(false));
@@ -116,7 +116,7 @@ impl Scope {
         ];
         lock(&self.state).globals.extend(names.map(|(name, value)| (name.into(), Some(value))));
         match self.call_macro(MATERIALIZATION, Args::default()) {
-            Err(Fault { cause: Cause::Writes, message, .. }) => Ok(message),
+            Err(Fault { cause: FaultCause::Writes, message, .. }) => Ok(message),
             Err(fault) => Err(fault),
             Ok(_) => Err(unsupported("this version's `test` materialization")),
         }

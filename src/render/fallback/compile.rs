@@ -10,7 +10,7 @@ use super::Fallback;
 use crate::error::{Error, Result};
 use crate::project::manifest::vendor_hint;
 use crate::project::{Manifest, Node, Vars, Yaml, read_text};
-use crate::render::reach::Reach;
+use crate::render::reach::ReachableCode;
 use crate::render::writes::{self, READING_WORDS, WRITING_METHODS};
 use crate::render::{Hook, Rendered, Request};
 use crate::sql::{Relation, scan};
@@ -23,7 +23,7 @@ const PLUGIN: [(&str, &str); 3] = [
 /// dbt 1.5, which has the flags that keep it from compiling tests and listing every schema.
 const MANIFEST_WITH_FLAGS: u32 = 9;
 
-pub struct Job<'n> {
+pub struct CompileJob<'n> {
     pub node: &'n Node,
     pub request: Request,
     /// Compiled after the request, with their vars as placeholders.
@@ -31,14 +31,14 @@ pub struct Job<'n> {
     pub wants_hooks: bool,
 }
 
-impl<'n> Job<'n> {
+impl<'n> CompileJob<'n> {
     pub fn new(node: &'n Node, request: Request) -> Self {
-        Job { node, request, drafts: Vec::new(), wants_hooks: false }
+        CompileJob { node, request, drafts: Vec::new(), wants_hooks: false }
     }
 }
 
 /// What dbt's command line can say of `jobs`. It is all that a dbt without our plugin sees.
-pub fn plain_request(jobs: &[Job]) -> Request {
+pub fn plain_request(jobs: &[CompileJob]) -> Request {
     Request {
         vars: jobs.iter().rev().flat_map(|job| job.request.vars.clone()).collect(),
         full_refresh: jobs.iter().all(|job| job.request.full_refresh),
@@ -48,7 +48,7 @@ pub fn plain_request(jobs: &[Job]) -> Request {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Report {
+struct CompileReport {
     failed: bool,
     writes: Option<String>,
     sql: String,
@@ -98,12 +98,12 @@ pub struct Compiled {
 }
 
 impl Fallback<'_> {
-    pub fn compile_one(&self, job: Job) -> Result<Compiled> {
+    pub fn compile_one(&self, job: CompileJob) -> Result<Compiled> {
         let name = job.node.name.clone();
         self.compile(&[job])?.pop().ok_or_else(|| not_compiled(&name))
     }
 
-    pub fn compile(&self, jobs: &[Job]) -> Result<Vec<Compiled>> {
+    pub fn compile(&self, jobs: &[CompileJob]) -> Result<Vec<Compiled>> {
         let project = self.project;
         let dir = project.scratch_target()?;
         let dir = dir.path();
@@ -137,9 +137,9 @@ impl Fallback<'_> {
 
         let read = |at: usize| {
             let text = read_text(&dir.join(format!("report-{at}.json"))).ok()?;
-            serde_json::from_str::<Report>(&text).ok()
+            serde_json::from_str::<CompileReport>(&text).ok()
         };
-        let reports: Vec<Option<Report>> = (0..jobs.len()).map(read).collect();
+        let reports: Vec<Option<CompileReport>> = (0..jobs.len()).map(read).collect();
         let reported =
             || jobs.iter().zip(&reports).filter_map(|(job, it)| Some((job, it.as_ref()?)));
         for (job, report) in reported() {
@@ -159,33 +159,35 @@ impl Fallback<'_> {
             Some(_) => Manifest::default(),
             None => Manifest::load(&dir.join("manifest.json"))?,
         };
-        let finish = |(Job { node, request, .. }, report): (&Job, Option<Report>)| {
-            let saw_request = report.is_some();
-            let mut report =
-                report.map_or_else(|| self.read_plain_compile(node, request, &manifest), Ok)?;
-            let are_known = saw_request || !Reach::of(project, node).sends_sql();
-            let queries = are_known.then(|| report.queries.clone());
-            report.queries.retain(|query| request.names_own_table(node, query));
-            let rendered = Rendered {
-                queried_own_table: request.is_for_a_run() && !report.queries.is_empty(),
-                own_queries: report.queries.iter().map(|query| query.trim().into()).collect(),
-                sql: report.sql,
-                vars_read: report.vars,
-                sql_header: report.sql_header,
-                queries,
-                warnings: report.warnings,
-                by_dbt: true,
-                ..Rendered::default()
+        let finish =
+            |(CompileJob { node, request, .. }, report): (&CompileJob, Option<CompileReport>)| {
+                let saw_request = report.is_some();
+                let mut report =
+                    report.map_or_else(|| self.read_plain_compile(node, request, &manifest), Ok)?;
+                let are_known = saw_request || !ReachableCode::of(project, node).sends_sql();
+                let queries = are_known.then(|| report.queries.clone());
+                report.queries.retain(|query| request.names_own_table(node, query));
+                let rendered = Rendered {
+                    queried_own_table: request.is_for_a_run() && !report.queries.is_empty(),
+                    own_queries: report.queries.iter().map(|query| query.trim().into()).collect(),
+                    sql: report.sql,
+                    vars_read: report.vars,
+                    sql_header: report.sql_header,
+                    queries,
+                    warnings: report.warnings,
+                    by_dbt: true,
+                    ..Rendered::default()
+                };
+                let hooks =
+                    report.hooks.into_iter().map(|hook| hook.into_hook(&node.name)).collect();
+                let CompileReport { drafts, is_provisional, .. } = report;
+                Ok(Compiled { rendered, drafts, hooks, is_provisional, saw_request })
             };
-            let hooks = report.hooks.into_iter().map(|hook| hook.into_hook(&node.name)).collect();
-            let Report { drafts, is_provisional, .. } = report;
-            Ok(Compiled { rendered, drafts, hooks, is_provisional, saw_request })
-        };
         jobs.iter().zip(reports).map(finish).collect()
     }
 
     /// What the plugin is told.
-    fn call(&self, jobs: &[Job]) -> Json {
+    fn call(&self, jobs: &[CompileJob]) -> Json {
         json!({
             "jobs": jobs.iter().map(|job| self.job(job)).collect::<Vec<_>>(),
             "now": instant(self.setup.clock.now()),
@@ -197,7 +199,7 @@ impl Fallback<'_> {
         })
     }
 
-    fn job(&self, Job { node, request, drafts, wants_hooks }: &Job) -> Json {
+    fn job(&self, CompileJob { node, request, drafts, wants_hooks }: &CompileJob) -> Json {
         let batch =
             |request: &Request| request.batch.map(|(start, end)| [instant(start), instant(end)]);
         let draft = |draft: &Request| json!({ "vars": Yaml::Map(draft.vars.clone()).to_json(), "batch": batch(draft) });
@@ -233,13 +235,13 @@ impl Fallback<'_> {
         node: &Node,
         request: &Request,
         manifest: &Manifest,
-    ) -> Result<Report> {
+    ) -> Result<CompileReport> {
         let compiled = manifest.get(&node.unique_id).map(Node::json).unwrap_or_default();
         let sql = compiled["compiled_code"].as_str().ok_or_else(|| not_compiled(&node.name))?;
-        let reach = Reach::of(self.project, node);
+        let reach = ReachableCode::of(self.project, node);
         let vars = request.vars.keys().filter(|name| reach.quotes(name)).cloned().collect();
         let sql_header = compiled["config"]["sql_header"].as_str().map(str::to_owned);
-        Ok(Report { sql: sql.into(), sql_header, vars, ..Report::default() })
+        Ok(CompileReport { sql: sql.into(), sql_header, vars, ..CompileReport::default() })
     }
 
     /// Makes a compile that saw the live table serve `request`, where that is safe.
@@ -249,7 +251,7 @@ impl Fallback<'_> {
         request: &Request,
         mut rendered: Rendered,
     ) -> Result<Rendered> {
-        let reach = Reach::of(self.project, node);
+        let reach = ReachableCode::of(self.project, node);
         let is_about_table =
             request.this.is_some() || request.table_exists.is_some() || !request.parents.is_empty();
         let looks = reach.sends_sql()

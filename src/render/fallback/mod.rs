@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use self::compile::Compiled;
-pub use self::compile::{Job, plain_request};
-use self::placeholders::Stencil;
+pub use self::compile::{CompileJob, plain_request};
+use self::placeholders::CompiledDraft;
 use super::context::Setup;
 use super::{Rendered, Request};
 use crate::error::Result;
@@ -28,14 +28,14 @@ pub struct Fallback<'a> {
 struct Family {
     /// Each compile so far. The first stands for the family.
     compiled: Vec<(Request, Rendered)>,
-    way: Way,
+    way: FallbackMode,
 }
 
-enum Way {
+enum FallbackMode {
     /// It fits the one real compile. As that does not show what the parse made of the vars, it has
     /// yet to fit a second.
-    Unchecked(Stencil),
-    Substitute(Stencil),
+    Unchecked(CompiledDraft),
+    Substitute(CompiledDraft),
     CompileEach,
 }
 
@@ -55,7 +55,7 @@ impl Family {
                 == (request.table_exists, request.full_refresh)
             && match self.way {
                 // Another window may read other vars, and `compiled` is looked up by all of them.
-                Way::CompileEach => true,
+                FallbackMode::CompileEach => true,
                 _ => rendered.vars_read.iter().all(is_alike),
             }
     }
@@ -77,9 +77,9 @@ impl<'a> Fallback<'a> {
             if is_provisional {
                 return Ok(rendered);
             }
-            let stencil = Stencil::new(request, &rendered.sql, drafts, sqls)
+            let stencil = CompiledDraft::new(request, &rendered.sql, drafts, sqls)
                 .filter(|_| !rendered.queried_own_table);
-            let way = stencil.map_or(Way::CompileEach, Way::Unchecked);
+            let way = stencil.map_or(FallbackMode::CompileEach, FallbackMode::Unchecked);
             families.push(Family { compiled: vec![(request.clone(), rendered.clone())], way });
             return Ok(rendered);
         };
@@ -91,21 +91,21 @@ impl<'a> Fallback<'a> {
             return Ok(rendered.clone());
         }
         let (first_request, first) = &family.compiled[0];
-        family.way = match std::mem::replace(&mut family.way, Way::CompileEach) {
-            Way::Unchecked(stencil) => {
+        family.way = match std::mem::replace(&mut family.way, FallbackMode::CompileEach) {
+            FallbackMode::Unchecked(stencil) => {
                 let other = placeholders::shifted(first_request);
                 let fits = |Compiled { rendered: real, .. }| {
                     real.sql == stencil.fill(&other) && real.sql_header == first.sql_header
                 };
                 if self.compile_for(node, &other, &[]).is_ok_and(fits) {
-                    Way::Substitute(stencil)
+                    FallbackMode::Substitute(stencil)
                 } else {
-                    Way::CompileEach
+                    FallbackMode::CompileEach
                 }
             }
             way => way,
         };
-        if let Way::Substitute(stencil) = &family.way {
+        if let FallbackMode::Substitute(stencil) = &family.way {
             return Ok(Rendered { sql: stencil.fill(request), ..first.clone() });
         }
         let Compiled { rendered, is_provisional, .. } = self.compile_for(node, request, &[])?;
@@ -116,8 +116,10 @@ impl<'a> Fallback<'a> {
     }
 
     fn compile_for(&self, node: &Node, request: &Request, drafts: &[Request]) -> Result<Compiled> {
-        let mut compiled =
-            self.compile_one(Job { drafts: drafts.into(), ..Job::new(node, request.clone()) })?;
+        let mut compiled = self.compile_one(CompileJob {
+            drafts: drafts.into(),
+            ..CompileJob::new(node, request.clone())
+        })?;
         if !compiled.saw_request {
             compiled.rendered = self.adapt(node, request, compiled.rendered)?;
         }
@@ -132,6 +134,6 @@ impl<'a> Fallback<'a> {
         let mut of_chunks =
             families.filter(|family| family.compiled[0].0.table_exists != Some(false)).peekable();
         of_chunks.peek().is_some()
-            && of_chunks.all(|family| matches!(family.way, Way::Substitute(_)))
+            && of_chunks.all(|family| matches!(family.way, FallbackMode::Substitute(_)))
     }
 }

@@ -59,20 +59,21 @@ pub fn drafts(request: &Request) -> Vec<Request> {
 }
 
 /// The compile of one draft.
-pub struct Stencil {
+pub struct CompiledDraft {
     draft: Request,
     sql: String,
 }
 
-impl Stencil {
+impl CompiledDraft {
     /// Some if each draft's SQL gives the other's, and gives `real_sql` for `real`.
     pub fn new(
         real: &Request,
         real_sql: &str,
         drafts: Vec<Request>,
         sqls: Vec<String>,
-    ) -> Option<Stencil> {
-        let mut stencils = drafts.into_iter().zip(sqls).map(|(draft, sql)| Stencil { draft, sql });
+    ) -> Option<CompiledDraft> {
+        let mut stencils =
+            drafts.into_iter().zip(sqls).map(|(draft, sql)| CompiledDraft { draft, sql });
         let (first, second) = (stencils.next()?, stencils.next()?);
         (first.fill(&second.draft) == second.sql && first.fill(real) == real_sql).then_some(first)
     }

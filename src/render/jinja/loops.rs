@@ -9,7 +9,7 @@ use crate::render::python::{
 };
 
 pub struct Loop {
-    state: Mutex<State>,
+    state: Mutex<LoopState>,
     condition: Option<Value>,
     /// For a recursive loop: a function that runs the loop that it is given.
     body: Option<Value>,
@@ -17,7 +17,7 @@ pub struct Loop {
 }
 
 /// Items are drawn, and their condition tested, no sooner than Jinja2 would: the body may change both.
-struct State {
+struct LoopState {
     source: Iter,
     /// The collection, if it can be asked for its length.
     sized: Option<Value>,
@@ -40,7 +40,7 @@ impl Loop {
             };
             source = Box::new(source.filter_map(move |item| item.and_then(&keep).transpose()));
         }
-        let state = Mutex::new(State {
+        let state = Mutex::new(LoopState {
             source,
             sized: is_sized.then(|| items.clone()),
             length: None,
@@ -64,7 +64,7 @@ impl Loop {
         cast(value).ok_or_else(|| expected("a loop", value))
     }
 
-    fn state(&self) -> Res<MutexGuard<'_, State>> {
+    fn state(&self) -> Res<MutexGuard<'_, LoopState>> {
         self.state.try_lock().map_err(|_| unsupported("a loop whose condition reads the loop"))
     }
 
@@ -91,7 +91,7 @@ impl Loop {
     }
 }
 
-impl State {
+impl LoopState {
     fn peek(&mut self) -> Res<Option<Value>> {
         if self.ahead.is_empty() {
             self.ahead.extend(self.source.next().transpose()?);

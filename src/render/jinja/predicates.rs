@@ -1,7 +1,7 @@
 //! Jinja2's tests: `value is NAME`.
 
 use crate::render::python::{
-    Args, Res, UNTYPED, Value, View, kind, ops, string, to_str, unsupported, view,
+    Args, PyValue, Res, UNTYPED, Value, kind, ops, string, to_str, unsupported, view,
 };
 use crate::words::is_listed;
 
@@ -35,22 +35,22 @@ pub fn holds(name: &str, value: &Value, args: Args) -> Res<bool> {
         ("lower" | "upper", _) => {
             string::classify(&to_str(value)?, &format!("is{name}")).ok_or_else(unknown)?
         }
-        ("mapping", View::Object(object)) => object.is_mapping(),
-        ("callable", View::Object(object)) => object.is_callable(),
-        ("iterable", View::Object(object)) if object.iter().is_some() => true,
-        ("sequence", View::Object(_)) if is_listed("list tuple dict range", kind(value)) => true,
-        ("sequence", View::Object(_))
+        ("mapping", PyValue::Object(object)) => object.is_mapping(),
+        ("callable", PyValue::Object(object)) => object.is_callable(),
+        ("iterable", PyValue::Object(object)) if object.iter().is_some() => true,
+        ("sequence", PyValue::Object(_)) if is_listed("list tuple dict range", kind(value)) => true,
+        ("sequence", PyValue::Object(_))
             if is_listed("generator set dict_keys dict_values dict_items", kind(value)) =>
         {
             false
         }
-        ("iterable" | "sequence", View::Object(_))
+        ("iterable" | "sequence", PyValue::Object(_))
             if !is_listed("date datetime timedelta Decimal", kind(value)) =>
         {
             return Err(unknown());
         }
-        ("iterable" | "sequence", View::Str(_) | View::Undefined)
-        | ("callable", View::Undefined) => true,
+        ("iterable" | "sequence", PyValue::Str(_) | PyValue::Undefined)
+        | ("callable", PyValue::Undefined) => true,
         ("iterable" | "sequence" | "mapping" | "callable", _) => false,
         _ => return Err(unknown()),
     })

@@ -8,7 +8,7 @@ use minijinja::{Environment, Value};
 
 use super::lower::Lowered;
 use super::{builtins, helpers, tokens};
-use crate::render::fault::{Cause, Fault, Res, invalid, unsupported};
+use crate::render::fault::{Fault, FaultCause, Res, invalid, unsupported};
 use crate::render::limits;
 use crate::render::python::{Args, Py, object, record, tuple};
 
@@ -159,7 +159,9 @@ impl Py for Closure {
         });
         match result {
             Ok(text) => limits::fits(text.len()).map(|()| text.into()),
-            Err(Fault { cause: Cause::Return(value), .. }) if template.catches_return => Ok(value),
+            Err(Fault { cause: FaultCause::Return(value), .. }) if template.catches_return => {
+                Ok(value)
+            }
             Err(fault) => Err(fault),
         }
     }

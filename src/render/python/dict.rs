@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use indexmap::IndexMap;
 
 use super::{
-    Args, Iter, Py, Res, Value, View, cast, collect, invalid, list, none, object, ops, repr, text,
-    tuple, unsupported, view,
+    Args, Iter, Py, PyValue, Res, Value, cast, collect, invalid, list, none, object, ops, repr,
+    text, tuple, unsupported, view,
 };
 use crate::render::limits;
 use crate::sync::lock;
@@ -25,14 +25,16 @@ pub enum Key {
 
 pub fn key(value: &Value) -> Res<Key> {
     Ok(match view(value) {
-        View::Undefined => Key::Undefined,
-        View::None => Key::None,
-        View::Bool(value) => Key::Int(value.into()),
-        View::Int(value) => Key::Int(value),
-        View::Float(value) if value.fract() == 0.0 && value.abs() < 1e38 => Key::Int(value as i128),
-        View::Float(value) => Key::Float(value.to_bits()),
-        View::Str(text) => Key::Str(value.to_str().unwrap_or_else(|| text.into())),
-        View::Object(object) => limits::deeper(|| object.key())?,
+        PyValue::Undefined => Key::Undefined,
+        PyValue::None => Key::None,
+        PyValue::Bool(value) => Key::Int(value.into()),
+        PyValue::Int(value) => Key::Int(value),
+        PyValue::Float(value) if value.fract() == 0.0 && value.abs() < 1e38 => {
+            Key::Int(value as i128)
+        }
+        PyValue::Float(value) => Key::Float(value.to_bits()),
+        PyValue::Str(text) => Key::Str(value.to_str().unwrap_or_else(|| text.into())),
+        PyValue::Object(object) => limits::deeper(|| object.key())?,
     })
 }
 

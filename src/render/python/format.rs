@@ -2,7 +2,7 @@
 
 use super::sequence::Tuple;
 use super::{
-    Args, Dict, Py, Res, Value, View, as_object, cast, expected, invalid, kind, ops, repr, text,
+    Args, Dict, Py, PyValue, Res, Value, as_object, cast, expected, invalid, kind, ops, repr, text,
     to_str, unsupported, view,
 };
 use crate::render::limits;
@@ -80,8 +80,8 @@ impl Spec {
 
     fn number(&self, value: &Value) -> Res<String> {
         let whole = match view(value) {
-            View::Int(whole) => Some(whole),
-            View::Bool(whole) => Some(whole.into()),
+            PyValue::Int(whole) => Some(whole),
+            PyValue::Bool(whole) => Some(whole.into()),
             _ => None,
         };
         let (is_negative, mut body) = match (whole, self.code, self.precision) {
@@ -178,7 +178,7 @@ pub fn percent(pattern: &str, operand: &Value) -> Res<String> {
             spec.zeros = flags.contains('0') && spec.align.is_none();
             spec.code = Some(if code == 'i' { 'd' } else { code });
             out += &match view(&value) {
-                View::Float(number) if spec.code == Some('d') && number.abs() < 1e38 => {
+                PyValue::Float(number) if spec.code == Some('d') && number.abs() < 1e38 => {
                     spec.number(&(number as i128).into())?
                 }
                 _ => spec.number(&value)?,

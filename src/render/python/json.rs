@@ -5,8 +5,8 @@ use serde_json::Value as Json;
 use super::date::Date;
 use super::datetime::parse_iso;
 use super::{
-    Dict, Res, Value, View, cast, expected, list, none, object, ops, record, repr, sequence, text,
-    view,
+    Dict, PyValue, Res, Value, cast, expected, list, none, object, ops, record, repr, sequence,
+    text, view,
 };
 use crate::project::Yaml;
 use crate::render::limits;
@@ -53,12 +53,12 @@ pub fn from_yaml(yaml: &Yaml) -> Res {
 }
 
 #[derive(Clone, Copy)]
-pub struct Dump {
+pub struct JsonOptions {
     pub sort_keys: bool,
     pub indent: Option<usize>,
 }
 
-impl Dump {
+impl JsonOptions {
     pub fn text(self, value: &Value) -> Res<String> {
         self.at_level(value, 0)
     }
@@ -66,11 +66,11 @@ impl Dump {
     fn at_level(self, value: &Value, level: usize) -> Res<String> {
         let inner = |item: &Value| limits::deeper(|| self.at_level(item, level + 1));
         Ok(match view(value) {
-            View::None => "null".into(),
-            View::Bool(value) => value.to_string(),
-            View::Float(number) if !number.is_finite() => return Err(ops::too_large()),
-            View::Int(_) | View::Float(_) => repr(value)?,
-            View::Str(text) => quoted(text),
+            PyValue::None => "null".into(),
+            PyValue::Bool(value) => value.to_string(),
+            PyValue::Float(number) if !number.is_finite() => return Err(ops::too_large()),
+            PyValue::Int(_) | PyValue::Float(_) => repr(value)?,
+            PyValue::Str(text) => quoted(text),
             _ => match cast::<Dict>(value) {
                 Some(dict) => {
                     let mut keys: Vec<Value> =
@@ -83,8 +83,8 @@ impl Dump {
                     }
                     let entry = |key: &Value| {
                         let name = match view(key) {
-                            View::Str(name) => quoted(name),
-                            View::Object(_) => {
+                            PyValue::Str(name) => quoted(name),
+                            PyValue::Object(_) => {
                                 return Err(expected("a key that JSON can hold", key));
                             }
                             _ => quoted(&inner(key)?),

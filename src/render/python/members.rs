@@ -3,7 +3,7 @@
 use super::datetime::parse_iso;
 use super::sequence::{self, List};
 use super::{
-    Args, Res, Value, View, as_int, as_object, as_str, cast, expected, function, invalid, kind,
+    Args, PyValue, Res, Value, as_int, as_object, as_str, cast, expected, function, invalid, kind,
     list, string, text, tuple, unsupported, view,
 };
 use crate::render::limits;
@@ -11,8 +11,8 @@ use crate::words::is_listed;
 
 fn has_method(value: &Value, name: &str) -> bool {
     match view(value) {
-        View::Str(_) => is_listed(string::METHODS, name),
-        View::Object(object) => is_listed(object.methods(), name),
+        PyValue::Str(_) => is_listed(string::METHODS, name),
+        PyValue::Object(object) => is_listed(object.methods(), name),
         _ => false,
     }
 }
@@ -28,13 +28,13 @@ pub fn own_attr(value: &Value, name: &str) -> Res<Option<Value>> {
     const OF_DATES: &str = "year month day hour minute second microsecond tzinfo date time \
         strftime isoformat weekday isoweekday isocalendar toordinal timestamp astimezone";
     match view(value) {
-        View::Undefined => Err(invalid(format!("an undefined value has no `{name}`"))),
+        PyValue::Undefined => Err(invalid(format!("an undefined value has no `{name}`"))),
         _ if name.starts_with("__") && name.ends_with("__") => {
             Err(unsupported(format!("`{name}`")))
         }
-        View::Object(object) => object.attr(name),
+        PyValue::Object(object) => object.attr(name),
         // A date given to `config()` is text in the manifest.
-        View::Str(text) if is_listed(OF_DATES, name) && parse_iso(text).is_ok() => {
+        PyValue::Str(text) if is_listed(OF_DATES, name) && parse_iso(text).is_ok() => {
             Err(unsupported(format!("`{name}` of text that may have been a date")))
         }
         _ if value.is_safe()
@@ -48,12 +48,12 @@ pub fn own_attr(value: &Value, name: &str) -> Res<Option<Value>> {
 
 fn own_item(value: &Value, key: &Value) -> Res<Option<Value>> {
     match view(value) {
-        View::Undefined => Err(invalid("an undefined value has no items")),
-        View::Str(text) => sequence::position(key, text.chars().count())
+        PyValue::Undefined => Err(invalid("an undefined value has no items")),
+        PyValue::Str(text) => sequence::position(key, text.chars().count())
             .and_then(|at| text.chars().nth(at))
             .map(|c| text::like(value, c.into()))
             .transpose(),
-        View::Object(object) => object.item(key),
+        PyValue::Object(object) => object.item(key),
         _ => Ok(None),
     }
 }

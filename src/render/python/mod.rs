@@ -192,7 +192,7 @@ pub fn none() -> Value {
 }
 
 #[derive(Clone, Copy)]
-pub enum View<'a> {
+pub enum PyValue<'a> {
     Undefined,
     None,
     Bool(bool),
@@ -202,21 +202,23 @@ pub enum View<'a> {
     Object(&'a dyn Py),
 }
 
-pub fn view(value: &Value) -> View<'_> {
+pub fn view(value: &Value) -> PyValue<'_> {
     if let Some(text) = value.as_str() {
-        return View::Str(text);
+        return PyValue::Str(text);
     }
     if let Some(Host { object: Some(object), .. }) = value.downcast_object_ref() {
-        return View::Object(object.as_ref());
+        return PyValue::Object(object.as_ref());
     }
     match value.kind() {
-        ValueKind::None => View::None,
-        ValueKind::Bool => View::Bool(value.is_true()),
+        ValueKind::None => PyValue::None,
+        ValueKind::Bool => PyValue::Bool(value.is_true()),
         ValueKind::Number if value.is_integer() => {
-            i128::try_from(value.clone()).map_or(View::Undefined, View::Int)
+            i128::try_from(value.clone()).map_or(PyValue::Undefined, PyValue::Int)
         }
-        ValueKind::Number => f64::try_from(value.clone()).map_or(View::Undefined, View::Float),
-        _ => View::Undefined,
+        ValueKind::Number => {
+            f64::try_from(value.clone()).map_or(PyValue::Undefined, PyValue::Float)
+        }
+        _ => PyValue::Undefined,
     }
 }
 
@@ -230,13 +232,13 @@ pub fn cast<T: Py>(value: &Value) -> Option<&T> {
 
 pub fn kind(value: &Value) -> &'static str {
     match view(value) {
-        View::Undefined => "undefined value",
-        View::None => "None",
-        View::Bool(_) => "bool",
-        View::Int(_) => "int",
-        View::Float(_) => "float",
-        View::Str(_) => "str",
-        View::Object(object) => object.kind(),
+        PyValue::Undefined => "undefined value",
+        PyValue::None => "None",
+        PyValue::Bool(_) => "bool",
+        PyValue::Int(_) => "int",
+        PyValue::Float(_) => "float",
+        PyValue::Str(_) => "str",
+        PyValue::Object(object) => object.kind(),
     }
 }
 
@@ -250,8 +252,8 @@ pub fn as_str(value: &Value) -> Res<&str> {
 
 pub fn as_int(value: &Value) -> Res<i64> {
     match view(value) {
-        View::Bool(value) => Ok(value.into()),
-        View::Int(value) => value.try_into().map_err(|_| unsupported("so large an integer")),
+        PyValue::Bool(value) => Ok(value.into()),
+        PyValue::Int(value) => value.try_into().map_err(|_| unsupported("so large an integer")),
         _ => Err(expected("an integer", value)),
     }
 }
@@ -271,8 +273,8 @@ pub fn flag(value: Option<Value>) -> bool {
 
 pub fn iter(value: &Value) -> Res<Iter> {
     let items: Iter = match view(value) {
-        View::Undefined => Box::new(std::iter::empty()),
-        View::Str(text) => {
+        PyValue::Undefined => Box::new(std::iter::empty()),
+        PyValue::Str(text) => {
             limits::items(text.len())?;
             Box::new(text.chars().collect::<Vec<_>>().into_iter().map(|c| Ok(c.into())))
         }
@@ -292,8 +294,8 @@ pub fn collect(value: &Value) -> Res<Vec<Value>> {
 
 pub fn len(value: &Value) -> Res<usize> {
     match view(value) {
-        View::Undefined => Ok(0),
-        View::Str(text) => Ok(text.chars().count()),
+        PyValue::Undefined => Ok(0),
+        PyValue::Str(text) => Ok(text.chars().count()),
         _ => as_object(value)
             .and_then(Py::size)
             .ok_or_else(|| expected("something with a length", value)),

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 pub use super::members::{attr, call, call_method, item, own_attr, slice};
 use super::{
-    Res, Value, View, as_int, as_object, as_str, expected, format, invalid, iter, kind, text,
+    PyValue, Res, Value, as_int, as_object, as_str, expected, format, invalid, iter, kind, text,
     to_str, unsupported, view,
 };
 use crate::render::fault::Fault;
@@ -18,9 +18,9 @@ enum Number {
 
 fn number(value: &Value) -> Option<Number> {
     match view(value) {
-        View::Bool(value) => Some(Number::Int(value.into())),
-        View::Int(value) => Some(Number::Int(value)),
-        View::Float(value) => Some(Number::Float(value)),
+        PyValue::Bool(value) => Some(Number::Int(value.into())),
+        PyValue::Int(value) => Some(Number::Int(value)),
+        PyValue::Float(value) => Some(Number::Float(value)),
         _ => None,
     }
 }
@@ -54,23 +54,27 @@ pub fn binary(operator: &str, left: &Value, right: &Value) -> Res {
         };
     }
     let result = match (operator, view(left), view(right)) {
-        ("+", View::Str(_), View::Str(_)) if left.is_safe() || right.is_safe() => {
+        ("+", PyValue::Str(_), PyValue::Str(_)) if left.is_safe() || right.is_safe() => {
             let (left, right) = (text::escape(left)?, text::escape(right)?);
             Some(text::like(&left, [as_str(&left)?, as_str(&right)?].concat())?)
         }
-        ("+", View::Str(a), View::Str(b)) => Some(text::made([a, b].concat())?),
-        ("%", View::Str(pattern), _) if !left.is_safe() => {
+        ("+", PyValue::Str(a), PyValue::Str(b)) => Some(text::made([a, b].concat())?),
+        ("%", PyValue::Str(pattern), _) if !left.is_safe() => {
             Some(text::made(format::percent(pattern, right)?)?)
         }
-        ("*", View::Str(text), View::Int(_) | View::Bool(_)) => {
+        ("*", PyValue::Str(text), PyValue::Int(_) | PyValue::Bool(_)) => {
             let times = as_int(right)?.max(0) as usize;
             limits::fits(text.len().saturating_mul(times))?;
             Some(text::like(left, text.repeat(times))?)
         }
-        ("*", View::Int(_) | View::Bool(_) | View::Float(_), View::Str(_) | View::Object(_)) => {
+        (
+            "*",
+            PyValue::Int(_) | PyValue::Bool(_) | PyValue::Float(_),
+            PyValue::Str(_) | PyValue::Object(_),
+        ) => {
             return binary("*", right, left);
         }
-        (_, View::Object(object), _) => object.operate(operator, right)?,
+        (_, PyValue::Object(object), _) => object.operate(operator, right)?,
         _ => None,
     };
     result.ok_or_else(|| mismatch(operator, left, right))
@@ -125,15 +129,15 @@ pub fn is_same(left: &Value, right: &Value) -> bool {
 
 pub fn equal(left: &Value, right: &Value) -> Res<bool> {
     Ok(match (view(left), view(right)) {
-        (View::Str(a), View::Str(b)) => a == b,
-        (View::None, View::None) | (View::Undefined, View::Undefined) => true,
-        (View::None | View::Undefined, _) | (_, View::None | View::Undefined) => false,
-        (View::Object(object), _) => {
+        (PyValue::Str(a), PyValue::Str(b)) => a == b,
+        (PyValue::None, PyValue::None) | (PyValue::Undefined, PyValue::Undefined) => true,
+        (PyValue::None | PyValue::Undefined, _) | (_, PyValue::None | PyValue::Undefined) => false,
+        (PyValue::Object(object), _) => {
             limits::step()?;
             is_same(left, right) || limits::deeper(|| object.equals(right))?
         }
-        (_, View::Object(object)) => object.equals(left)?,
-        (View::Str(_), _) | (_, View::Str(_)) => false,
+        (_, PyValue::Object(object)) => object.equals(left)?,
+        (PyValue::Str(_), _) | (_, PyValue::Str(_)) => false,
         _ => order(left, right)?.is_eq(),
     })
 }
@@ -142,9 +146,9 @@ pub fn order(left: &Value, right: &Value) -> Res<Ordering> {
     let found = match (view(left), view(right), number(left).zip(number(right))) {
         (_, _, Some((Number::Int(a), Number::Int(b)))) => Some(a.cmp(&b)),
         (_, _, Some(_)) => as_float(left)?.partial_cmp(&as_float(right)?),
-        (View::Str(a), View::Str(b), _) => Some(a.cmp(b)),
-        (View::Object(object), ..) => limits::deeper(|| object.compare(right))?,
-        (_, View::Object(object), _) => object.compare(left)?.map(Ordering::reverse),
+        (PyValue::Str(a), PyValue::Str(b), _) => Some(a.cmp(b)),
+        (PyValue::Object(object), ..) => limits::deeper(|| object.compare(right))?,
+        (_, PyValue::Object(object), _) => object.compare(left)?.map(Ordering::reverse),
         _ => None,
     };
     found.ok_or_else(|| invalid(format!("cannot order {} and {}", kind(left), kind(right))))

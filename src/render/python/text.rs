@@ -2,28 +2,28 @@
 
 use std::sync::LazyLock;
 
-use super::{Res, Value, View, view};
+use super::{PyValue, Res, Value, view};
 use crate::render::limits;
 
 pub fn to_str(value: &Value) -> Res<String> {
     match view(value) {
-        View::Undefined => Ok(String::new()),
-        View::Str(text) => Ok(text.to_owned()),
-        View::Object(object) => limits::deeper(|| object.str()),
+        PyValue::Undefined => Ok(String::new()),
+        PyValue::Str(text) => Ok(text.to_owned()),
+        PyValue::Object(object) => limits::deeper(|| object.str()),
         _ => repr(value),
     }
 }
 
 pub fn repr(value: &Value) -> Res<String> {
     Ok(match view(value) {
-        View::Undefined => "Undefined".into(),
-        View::None => "None".into(),
-        View::Bool(value) => if value { "True" } else { "False" }.into(),
-        View::Int(value) => value.to_string(),
-        View::Float(value) => float(value),
-        View::Str(text) if value.is_safe() => format!("Markup({})", quoted(text)),
-        View::Str(text) => quoted(text),
-        View::Object(object) => limits::deeper(|| object.repr())?,
+        PyValue::Undefined => "Undefined".into(),
+        PyValue::None => "None".into(),
+        PyValue::Bool(value) => if value { "True" } else { "False" }.into(),
+        PyValue::Int(value) => value.to_string(),
+        PyValue::Float(value) => float(value),
+        PyValue::Str(text) if value.is_safe() => format!("Markup({})", quoted(text)),
+        PyValue::Str(text) => quoted(text),
+        PyValue::Object(object) => limits::deeper(|| object.repr())?,
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Args, Py, Res, Value, View, cast, invalid, object, ops, unsupported, view};
+use super::{Args, Py, PyValue, Res, Value, cast, invalid, object, ops, unsupported, view};
 
 pub const SECOND: i128 = 1_000_000;
 pub const DAY: i128 = 86_400 * SECOND;
@@ -26,7 +26,7 @@ pub fn construct(args: Args) -> Res {
 }
 
 fn scale(microseconds: i128, factor: &Value) -> Res<i128> {
-    if let View::Float(factor) = view(factor) {
+    if let PyValue::Float(factor) = view(factor) {
         let product = microseconds as f64 * factor;
         let is_exact = product.fract() == 0.0 && product.abs() < 1e15;
         return is_exact

@@ -10,8 +10,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use self::work::views_over;
-pub use self::work::{Tables, Work};
-use super::plan::{Action, Change, Plan, Reason, Status, relation_key, relations_in_use};
+pub use self::work::{ApplyWork, Tables};
+use super::plan::{Action, ModelChange, Plan, Reason, Status, relation_key, relations_in_use};
 use crate::error::{Error, Result};
 use crate::project::{Node, Project, RunResults, Vars};
 use crate::sql::Relation;
@@ -25,9 +25,9 @@ pub fn run(
     project: &Project,
     warehouse: &Warehouse,
     plan: &Plan,
-    mut work: Work,
+    mut work: ApplyWork,
     set_aside: SetAside,
-) -> Result<Work> {
+) -> Result<ApplyWork> {
     let manifest = read_manifest(project)?;
     let unsaved = |error: Error| error.note("The state was not saved.");
     if !plan.checked_catalog {
@@ -51,8 +51,8 @@ pub fn run(
 }
 
 /// Saves the state, and takes each relation that exists as built. It writes nothing to the warehouse.
-pub fn adopt(project: &Project, warehouse: &Warehouse, plan: &Plan) -> Result<Work> {
-    let (manifest, mut work) = (read_manifest(project)?, Work::default());
+pub fn adopt(project: &Project, warehouse: &Warehouse, plan: &Plan) -> Result<ApplyWork> {
+    let (manifest, mut work) = (read_manifest(project)?, ApplyWork::default());
     let mut session = (!plan.checked_catalog).then(|| warehouse.connect()).transpose()?;
     for change in plan.changes.iter().filter(|change| change.builds()) {
         let exists = match (&change.relation, &mut session) {
@@ -81,12 +81,12 @@ fn read_manifest(project: &Project) -> Result<Vec<u8>> {
 }
 
 /// The ids of all that reads what `work` has changed. An earlier build of one of them no longer counts.
-fn must_follow<'p>(project: &'p Project, plan: &'p Plan, work: &Work) -> BTreeSet<&'p str> {
-    let is_built = |change: &&Change| {
+fn must_follow<'p>(project: &'p Project, plan: &'p Plan, work: &ApplyWork) -> BTreeSet<&'p str> {
+    let is_built = |change: &&ModelChange| {
         work.adopted.contains(&change.name)
             || work.views.iter().chain(&work.others).any(|it| it.id == change.id)
     };
-    let has_changed = |change: &&Change| {
+    let has_changed = |change: &&ModelChange| {
         change.status != Status::Affected
             && change.outstanding.as_ref().is_some_and(|it| !it.impact.is_nothing())
     };
@@ -95,7 +95,11 @@ fn must_follow<'p>(project: &'p Project, plan: &'p Plan, work: &Work) -> BTreeSe
 }
 
 /// What dbt is to build. Where views are bound to their tables, it drops those over a table that it makes anew.
-fn nodes_for_dbt<'p>(project: &'p Project, warehouse: &Warehouse, work: &'p Work) -> Vec<&'p Node> {
+fn nodes_for_dbt<'p>(
+    project: &'p Project,
+    warehouse: &Warehouse,
+    work: &'p ApplyWork,
+) -> Vec<&'p Node> {
     let changes = work.views.iter().chain(&work.others);
     let nodes = changes.filter_map(|change| project.manifest.node_or_function(&change.id));
     let tables =
@@ -104,8 +108,8 @@ fn nodes_for_dbt<'p>(project: &'p Project, warehouse: &Warehouse, work: &'p Work
 }
 
 /// A new model counts as built once its table appears, so one that is there already is noted.
-fn look_for_new_tables(warehouse: &Warehouse, pending: &mut [Change]) -> Result<()> {
-    let is_new = |change: &&mut Change| {
+fn look_for_new_tables(warehouse: &Warehouse, pending: &mut [ModelChange]) -> Result<()> {
+    let is_new = |change: &&mut ModelChange| {
         change.status == Status::Added && change.reasons.contains(&Reason::New)
     };
     let mut new = pending.iter_mut().filter(is_new).peekable();
@@ -125,7 +129,7 @@ fn look_for_new_tables(warehouse: &Warehouse, pending: &mut [Change]) -> Result<
 /// Sets aside each table with history whose name a view is to take. Returns their new names.
 fn make_way_for_views(
     warehouse: &Warehouse,
-    work: &Work,
+    work: &ApplyWork,
     set_aside: SetAside,
 ) -> Result<Vec<Relation>> {
     let names = work.views.iter().filter_map(|view| view.relation.as_ref());
@@ -143,7 +147,7 @@ fn build_with_dbt(
     project: &Project,
     warehouse: &Warehouse,
     plan: &Plan,
-    work: &mut Work,
+    work: &mut ApplyWork,
 ) -> Result<()> {
     let selectors: Vec<_> =
         nodes_for_dbt(project, warehouse, work).into_iter().map(Node::selector).collect();
@@ -166,7 +170,7 @@ fn build_with_dbt(
         .with_connections_closed(|| project.run_dbt(&arguments, &Vars::new(), dir.path()))?;
     let results = RunResults::read(dir.path()).unwrap_or_default();
 
-    let is_unbuilt = |change: &mut Change| !results.built(&change.id);
+    let is_unbuilt = |change: &mut ModelChange| !results.built(&change.id);
     let mut unbuilt: Vec<_> = work.views.extract_if(.., is_unbuilt).collect();
     unbuilt.extend(work.others.extract_if(.., is_unbuilt));
     let tables: Vec<String> = work.pending.iter().map(|change| change.id.clone()).collect();
@@ -177,7 +181,7 @@ fn build_with_dbt(
         || !unbuilt.iter().all(|view| is_excused(&view.id))
         || !results.failures().all(|failure| is_excused(&failure.unique_id))
     {
-        let failed = crate::project::Outcome { succeeded: false, ..outcome };
+        let failed = crate::project::DbtOutcome { succeeded: false, ..outcome };
         failed.or_fail(format!("dbt could not build {what}")).map_err(|error| error.hint(again))?;
     }
     for view in unbuilt {
@@ -210,7 +214,7 @@ fn build_with_dbt(
 fn refuse_to_take_others_views(
     project: &Project,
     warehouse: &Warehouse,
-    work: &Work,
+    work: &ApplyWork,
 ) -> Result<()> {
     let dialect = warehouse.dialect();
     let is_replaced = |node: &&Node| !matches!(&*node.resource_type, "function" | "snapshot");
@@ -244,7 +248,7 @@ fn refuse_to_take_others_views(
 fn remove_relations(
     project: &Project,
     warehouse: &Warehouse,
-    work: &mut Work,
+    work: &mut ApplyWork,
     set_aside: SetAside,
 ) -> Result<()> {
     let dialect = warehouse.dialect();

@@ -8,20 +8,20 @@ use crate::error::{Error, Result, nearest};
 use crate::graph::reachable;
 use crate::project::{Manifest, Node, Project};
 use crate::review::plan::{
-    Action, Change, Plan, Status, UNKNOWN_START, follows_its_parents, is_sql_table,
+    Action, ModelChange, Plan, Status, UNKNOWN_START, follows_its_parents, is_sql_table,
 };
 use crate::sql::Relation;
 use crate::warehouse::dialect;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Work {
-    pub views: Vec<Change>,
+pub struct ApplyWork {
+    pub views: Vec<ModelChange>,
     /// What else dbt builds with the views: functions, and what a backfill cannot build.
-    pub others: Vec<Change>,
+    pub others: Vec<ModelChange>,
     pub drops: Vec<Relation>,
     /// Tables that hold history. Once the work is done, these are their new names.
     pub set_aside: Vec<Relation>,
-    pub pending: Vec<Change>,
+    pub pending: Vec<ModelChange>,
     /// The names of the affected tables that the next `dbt run` fixes.
     pub outdated: Vec<String>,
     /// The names of the relations that are taken as built.
@@ -36,7 +36,7 @@ pub enum Tables {
     AllBuilt,
 }
 
-impl Work {
+impl ApplyWork {
     /// `built` names pending tables that the user has built by other means.
     pub fn of(project: &Project, plan: &Plan, built: &[String], tables: Tables) -> Result<Self> {
         let names = || plan.changes.iter().filter(|c| c.builds()).map(|c| c.name.as_str());
@@ -50,7 +50,7 @@ impl Work {
         }
         let binds_views = dialect::of_adapter(&project.target.adapter).binds_views();
         let views = views_to_build(plan, binds_views);
-        let mut work = Work::default();
+        let mut work = ApplyWork::default();
         for change in &plan.changes {
             if change.action == Action::Drop {
                 work.give_up(change, change.relation.clone());
@@ -79,14 +79,14 @@ impl Work {
         Ok(work)
     }
 
-    fn give_up(&mut self, change: &Change, relation: Option<Relation>) {
+    fn give_up(&mut self, change: &ModelChange, relation: Option<Relation>) {
         let list = if change.sets_aside() { &mut self.set_aside } else { &mut self.drops };
         list.extend(relation);
     }
 
     /// Takes on what only dbt can build, if that loses no history and waits for no other table.
     fn leave_to_dbt(&mut self, manifest: &Manifest) {
-        let is_for_dbt = |change: &Change| {
+        let is_for_dbt = |change: &ModelChange| {
             let Some(node) = manifest.nodes.get(&change.id) else { return false };
             match is_sql_table(node) {
                 true => change.needs_dbt || (change.is_new() && change.lacks_a_start),
@@ -99,7 +99,8 @@ impl Work {
         };
         let others = self.pending.iter().filter(|change| !is_for_dbt(change));
         let later = manifest.descendants(others.map(|change| change.id.as_str()));
-        let is_ready = |change: &Change| is_for_dbt(change) && !later.contains(change.id.as_str());
+        let is_ready =
+            |change: &ModelChange| is_for_dbt(change) && !later.contains(change.id.as_str());
         let (ready, pending): (Vec<_>, _) = self.pending.iter().cloned().partition(is_ready);
         // A first run may build only the latest window of a table that was a view.
         self.pending = pending;
@@ -111,7 +112,7 @@ impl Work {
     }
 
     /// Adds what a later round of the same command did.
-    pub fn add(&mut self, later: Work) {
+    pub fn add(&mut self, later: ApplyWork) {
         self.views.extend(later.views);
         self.others.extend(later.others);
         self.drops.extend(later.drops);
@@ -133,7 +134,7 @@ impl Work {
         blocked.extend(dbts.iter().map(|node| &*node.unique_id));
         let is_free = |id: &String| !blocked.contains(id.as_str());
 
-        let is_due = |change: &Change| change.backfill.is_some() || change.feeds_stale_history;
+        let is_due = |change: &ModelChange| change.backfill.is_some() || change.feeds_stale_history;
         let mut due = plan.changes.iter().filter(|change| is_due(change) && is_free(&change.id));
         if due
             .any(|change| ours.iter().any(|node| node.unique_id == change.id && is_sql_table(node)))
@@ -185,7 +186,7 @@ fn without_columns_of(models: &BTreeSet<String>, words: &[String]) -> Vec<String
     selectors.iter().cloned().chain(flags).collect()
 }
 
-fn must_be_built(change: &Change, tables: Tables) -> bool {
+fn must_be_built(change: &ModelChange, tables: Tables) -> bool {
     let is_due = match change.status {
         Status::Added | Status::Changed | Status::Pending => true,
         Status::Missing => tables == Tables::AllBuilt,
@@ -216,10 +217,10 @@ pub fn views_over<'m>(manifest: &'m Manifest, ids: impl Iterator<Item = &'m str>
 
 /// The changed views, and the views over them, whose columns may have changed with them.
 fn views_to_build(plan: &Plan, rebuilds_take_views: bool) -> BTreeSet<&str> {
-    let is_view = |change: &&Change| change.materialized == "view" && change.builds();
+    let is_view = |change: &&ModelChange| change.materialized == "view" && change.builds();
     let own = plan.changes.iter().filter(is_view).filter(|c| c.status != Status::Affected);
     let mut reached: BTreeSet<&str> = own.map(|change| change.id.as_str()).collect();
-    let follows = |change: &&Change| match change.materialized.as_str() {
+    let follows = |change: &&ModelChange| match change.materialized.as_str() {
         "view" | "ephemeral" => change.status <= Status::Pending,
         "materialized_view" => rebuilds_take_views && change.builds(),
         _ => false,

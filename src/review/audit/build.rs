@@ -5,7 +5,7 @@ use serde_json::{Map, json};
 
 use super::subjects::Subjects;
 use crate::error::Result;
-use crate::project::{Outcome, Project, RunResults, Vars, Yaml};
+use crate::project::{DbtOutcome, Project, RunResults, Vars, Yaml};
 use crate::warehouse::dialect;
 
 #[derive(Debug, Serialize)]
@@ -17,7 +17,7 @@ pub struct Failure {
 }
 
 /// One command of dbt.
-pub struct Run {
+pub struct DbtRun {
     /// `build`, which also tests, or `run`.
     pub command: &'static str,
     pub ids: Vec<String>,
@@ -31,7 +31,7 @@ pub fn run(
     project: &Project,
     subjects: &Subjects,
     sandbox: &str,
-    runs: &[Run],
+    runs: &[DbtRun],
 ) -> Result<RunResults> {
     let dialect = dialect::of_adapter(&project.target.adapter);
     let places = subjects.list.iter().map(|subject| {
@@ -46,7 +46,7 @@ pub fn run(
         let place = json!({"alias": sandboxed.name, "relation_name": null, "hooks": []});
         (node.unique_id.clone(), place)
     });
-    let runs = runs.iter().map(|Run { command, ids, vars, flags }| {
+    let runs = runs.iter().map(|DbtRun { command, ids, vars, flags }| {
         let vars = Yaml::Map(project.cli_vars.clone().into_iter().chain(vars.clone()).collect());
         json!({"command": command, "ids": ids, "vars": vars.to_string(), "flags": flags})
     });
@@ -71,7 +71,7 @@ pub fn run(
     )?;
     let results = RunResults::read(dir.path()).unwrap_or_default();
     if results.results.is_empty() || (!outcome.succeeded && results.failures().next().is_none()) {
-        Outcome { succeeded: false, ..outcome }
+        DbtOutcome { succeeded: false, ..outcome }
             .or_fail("dbt could not start the build")
             .map_err(|error| error.hint("fix what dbt reports; -v shows all of it"))?;
     }

@@ -2,8 +2,8 @@
 
 use jiff::civil::Date;
 
-use super::subjects::{Live, Subject};
-use super::{Finding, Options, Outcome, Profile, profile};
+use super::subjects::{AuditedModel, Live};
+use super::{AuditFinding, AuditOptions, AuditOutcome, Profile, profile};
 use crate::compare::{Pair, Side, TableDiff, compare, compare_columns, find};
 use crate::error::Result;
 use crate::sql::Relation;
@@ -11,13 +11,13 @@ use crate::sql::time::{TimeColumn, TimeRange};
 use crate::warehouse::{self, Column, Connection, Dialect, Warehouse};
 use crate::window::{Window, add_days};
 
-pub struct Comparer<'a> {
+pub struct TableComparer<'a> {
     pub warehouse: &'a Warehouse<'a>,
-    pub options: &'a Options,
+    pub options: &'a AuditOptions,
 }
 
 /// One of the two things that are compared.
-pub struct Table {
+pub struct ComparedTable {
     /// A table's name, or a subquery in parentheses.
     pub rows: String,
     pub columns: Vec<Column>,
@@ -26,21 +26,21 @@ pub struct Table {
 /// The first day and the day after the last. Either end may be open.
 type Bounds = [Option<Date>; 2];
 
-impl Comparer<'_> {
+impl TableComparer<'_> {
     /// Adds to `finding` what the sandbox shows now. `window` is that of a windowed subject.
     pub fn compare(
         &self,
         session: &mut dyn Connection,
-        subject: &Subject,
+        subject: &AuditedModel,
         window: Option<Window>,
-        finding: &mut Finding,
+        finding: &mut AuditFinding,
     ) -> Result<()> {
         let (dialect, rules) = (self.warehouse.dialect(), &subject.rules);
         let columns = dialect.columns(session, &subject.sandboxed)?;
         let Some(live) = &subject.live else {
-            let new = Table { rows: dialect.relation_sql(&subject.sandboxed), columns };
+            let new = ComparedTable { rows: dialect.relation_sql(&subject.sandboxed), columns };
             let (rows, stats) = profile::measure(dialect, session, &new)?;
-            (finding.outcome, finding.new_rows) = (Outcome::New, Some(rows));
+            (finding.outcome, finding.new_rows) = (AuditOutcome::New, Some(rows));
             finding.windows.extend(window);
             finding.profile = self.shown(profile::join(dialect, stats, Vec::new(), None));
             return Ok(());
@@ -111,13 +111,13 @@ fn table(
     relation: &Relation,
     columns: Vec<Column>,
     filter: &[String],
-) -> Table {
+) -> ComparedTable {
     let name = dialect.relation_sql(relation);
     let rows = match filter {
         [] => name,
         _ => format!("(select * from {name} as own where {})", filter.join(" and ")),
     };
-    Table { rows, columns }
+    ComparedTable { rows, columns }
 }
 
 fn within(dialect: &dyn Dialect, time: &TimeColumn, [from, until]: Bounds) -> Vec<String> {
@@ -138,7 +138,7 @@ fn closed([from, until]: Bounds, live: &Live) -> Option<Window> {
 /// A model that merges by key has since replaced some of the rows that an old window gave.
 fn not_merged_later(
     dialect: &dyn Dialect,
-    subject: &Subject,
+    subject: &AuditedModel,
     live: &Live,
     window: Window,
 ) -> Option<String> {

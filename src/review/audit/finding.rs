@@ -8,9 +8,9 @@ use crate::compare::TableDiff;
 use crate::window::Window;
 
 #[derive(Debug, Default)]
-pub struct Finding {
+pub struct AuditFinding {
     pub name: String,
-    pub outcome: Outcome,
+    pub outcome: AuditOutcome,
     /// False for a model that is here only because a parent changed.
     pub is_changed: bool,
     /// The days that were compared, the latest window first. Empty for a table compared whole.
@@ -37,7 +37,7 @@ pub struct Finding {
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum AuditOutcome {
     Same,
     Different,
     /// There is no live table.
@@ -58,7 +58,7 @@ pub enum LaterRuns {
     NotSimulated,
 }
 
-impl Finding {
+impl AuditFinding {
     /// The diff, if rows were compared.
     pub fn row_diff(&self) -> Option<&TableDiff> {
         self.diff.as_ref().filter(|_| self.partial_parent.is_none())
@@ -76,9 +76,9 @@ impl Finding {
             None => more,
         };
         self.outcome = match diff.is_same() {
-            false => Outcome::Different,
-            true if diff.new_rows == 0 => Outcome::NotCompared,
-            true => Outcome::Same,
+            false => AuditOutcome::Different,
+            true if diff.new_rows == 0 => AuditOutcome::NotCompared,
+            true => AuditOutcome::Same,
         };
         if self.partial_parent.is_none() {
             self.new_rows = Some(diff.new_rows);
@@ -88,7 +88,7 @@ impl Finding {
 }
 
 /// In an audit's JSON the old side is called `live`.
-impl Serialize for Finding {
+impl Serialize for AuditFinding {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let no_diff = TableDiff::default();
         let columns = self.diff.as_ref().unwrap_or(&no_diff);

@@ -2,7 +2,7 @@
 //! So do later runs that go wrong, for their own model.
 
 use super::subjects::Subjects;
-use super::{Finding, LaterRuns, LeftOut, Outcome};
+use super::{AuditFinding, AuditOutcome, LaterRuns, LeftOut};
 use crate::project::Manifest;
 use crate::review::plan::{Plan, Status};
 
@@ -11,29 +11,29 @@ pub fn lower_verdicts(
     manifest: &Manifest,
     plan: &Plan,
     subjects: &Subjects,
-    findings: &mut Vec<Finding>,
+    findings: &mut Vec<AuditFinding>,
 ) {
     let mut ids: Vec<&str> = subjects.list.iter().map(|it| it.change.id.as_str()).collect();
     for (subject, finding) in subjects.list.iter().zip(findings.iter_mut()) {
         finding.later_runs = subject.later_runs;
         let goes_wrong =
             matches!(subject.later_runs, Some(LaterRuns::Different | LaterRuns::Failed));
-        if goes_wrong && matches!(finding.outcome, Outcome::Same | Outcome::NotCompared) {
-            finding.outcome = Outcome::Different;
+        if goes_wrong && matches!(finding.outcome, AuditOutcome::Same | AuditOutcome::NotCompared) {
+            finding.outcome = AuditOutcome::Different;
         }
     }
     for (id, gap) in &subjects.gaps {
         if let LeftOut::Snapshot(name) | LeftOut::External(name) = gap {
             let status = plan.changes.iter().find(|it| it.id == *id).map(|it| it.status);
             ids.push(id);
-            findings.push(Finding {
+            findings.push(AuditFinding {
                 name: name.clone(),
                 outcome: match status {
-                    Some(Status::Added) => Outcome::New,
-                    _ => Outcome::NotCompared,
+                    Some(Status::Added) => AuditOutcome::New,
+                    _ => AuditOutcome::NotCompared,
                 },
                 is_changed: status != Some(Status::Affected),
-                ..Finding::default()
+                ..AuditFinding::default()
             });
         }
     }
@@ -42,8 +42,8 @@ pub fn lower_verdicts(
         for (other, finding) in ids.iter().zip(findings.iter_mut()) {
             if (other == id || descendants.contains(other)) && !finding.not_run.contains(gap) {
                 finding.not_run.push(gap.clone());
-                if finding.outcome == Outcome::Same {
-                    finding.outcome = Outcome::NotCompared;
+                if finding.outcome == AuditOutcome::Same {
+                    finding.outcome = AuditOutcome::NotCompared;
                 }
             }
         }

@@ -17,21 +17,21 @@ use jiff::civil::Date;
 use serde::Serialize;
 
 pub use self::build::Failure;
-pub use self::finding::{Finding, LaterRuns, Outcome};
+pub use self::finding::{AuditFinding, AuditOutcome, LaterRuns};
 pub use self::profile::{Profile, Stats};
 use self::rounds::Auditor;
 use self::sandbox::Sandbox;
 use self::subjects::Subjects;
 use super::plan::Plan;
-use crate::compare::Settings;
+use crate::compare::CompareSettings;
 use crate::error::{Error, Result};
 use crate::project::Project;
 use crate::warehouse::{Access, Interrupt, Warehouse};
 use crate::window::Clock;
 
-pub struct Options {
+pub struct AuditOptions {
     pub sandbox: Option<String>,
-    pub compare: Settings,
+    pub compare: CompareSettings,
     pub keep: bool,
     pub from: Option<Date>,
     pub until: Option<Date>,
@@ -39,7 +39,7 @@ pub struct Options {
     pub fail_on_diff: bool,
 }
 
-impl Options {
+impl AuditOptions {
     fn chooses_days(&self) -> bool {
         self.from.is_some() || self.until.is_some()
     }
@@ -51,7 +51,7 @@ pub struct Audit {
     pub kept: bool,
     /// The models and tests that dbt reported.
     pub failures: Vec<Failure>,
-    pub models: Vec<Finding>,
+    pub models: Vec<AuditFinding>,
     pub left_out: Vec<LeftOut>,
     /// Only some windows of history were compared, and the user did not choose them.
     pub sampled: bool,
@@ -59,22 +59,22 @@ pub struct Audit {
 
 impl Audit {
     /// An error if the audit should fail the job.
-    pub fn verdict(&self, options: &Options) -> Result<()> {
-        let names = |test: &dyn Fn(&Finding) -> bool| {
+    pub fn verdict(&self, options: &AuditOptions) -> Result<()> {
+        let names = |test: &dyn Fn(&AuditFinding) -> bool| {
             let found = self.models.iter().filter(|model| test(model));
             found.map(|model| model.name.as_str()).collect::<Vec<_>>().join(", ")
         };
         let failed: Vec<_> = self.failures.iter().map(|failure| failure.name.as_str()).collect();
-        let unbuilt = names(&|model| model.outcome == Outcome::NotBuilt);
-        let different = names(&|model| model.outcome == Outcome::Different);
+        let unbuilt = names(&|model| model.outcome == AuditOutcome::NotBuilt);
+        let different = names(&|model| model.outcome == AuditOutcome::Different);
         let with_later_runs = |found| names(&|model| model.later_runs == Some(found));
         let (failing, drifting) =
             (with_later_runs(LaterRuns::Failed), with_later_runs(LaterRuns::Different));
         let unproven = names(&|model| {
-            let is_unseen = model.outcome == Outcome::NotCompared || model.hides_history;
+            let is_unseen = model.outcome == AuditOutcome::NotCompared || model.hides_history;
             (model.is_changed && is_unseen)
                 || model.later_runs == Some(LaterRuns::NotSimulated)
-                || (!model.not_run.is_empty() && model.outcome != Outcome::New)
+                || (!model.not_run.is_empty() && model.outcome != AuditOutcome::New)
         });
         let fix = "fix that, then plan and audit again";
         let accept = "if that is meant, run without --fail-on-diff";
@@ -114,7 +114,7 @@ pub fn run(
     project: &Project,
     plan: &Plan,
     clock: Clock,
-    options: &Options,
+    options: &AuditOptions,
     simulated: &[(&str, LaterRuns)],
     interrupt: &Interrupt,
 ) -> Result<Audit> {

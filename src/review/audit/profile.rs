@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::compare::Table;
+use super::compare::ComparedTable;
 use crate::compare::{TOLERANCE, comparable, is_float, is_number, shortened};
 use crate::error::Result;
 use crate::warehouse::{Column, Connection, Dialect};
@@ -42,7 +42,7 @@ impl Profile {
 pub fn measure(
     dialect: &dyn Dialect,
     session: &mut dyn Connection,
-    table: &Table,
+    table: &ComparedTable,
 ) -> Result<(u64, Vec<(Column, Stats)>)> {
     let (mut rows, mut all) = (0, Vec::new());
     for columns in table.columns.chunks(COLUMNS_IN_ONE_QUERY) {

@@ -5,13 +5,13 @@
 
 use std::collections::BTreeSet;
 
-use super::build::{self, Run};
-use super::compare::Comparer;
+use super::build::{self, DbtRun};
+use super::compare::TableComparer;
 use super::days::{self, Schedule};
 use super::sandbox::Sandbox;
 use super::subjects::Subjects;
 use super::windows::Round;
-use super::{Audit, Failure, Finding, Options, Outcome};
+use super::{Audit, AuditFinding, AuditOptions, AuditOutcome, Failure};
 use crate::error::Result;
 use crate::project::{Project, RunResults, Yaml};
 use crate::render::style::Channel;
@@ -20,13 +20,13 @@ use crate::warehouse::{Interrupt, Warehouse};
 use crate::window::{Clock, Window, add_days};
 
 /// Places in the list of subjects.
-type Places = BTreeSet<usize>;
+type SubjectIndexes = BTreeSet<usize>;
 
 pub struct Auditor<'a> {
     pub project: &'a Project,
     pub warehouse: &'a Warehouse<'a>,
     pub clock: Clock,
-    pub options: &'a Options,
+    pub options: &'a AuditOptions,
     pub interrupt: &'a Interrupt,
     pub subjects: &'a Subjects<'a>,
     pub sandbox: &'a Sandbox<'a>,
@@ -35,17 +35,17 @@ pub struct Auditor<'a> {
 impl Auditor<'_> {
     pub fn run(&self, schedule: Schedule, audit: &mut Audit) -> Result<()> {
         let list = &self.subjects.list;
-        let finding = |at: usize| Finding {
+        let finding = |at: usize| AuditFinding {
             name: list[at].change.name.clone(),
             is_changed: list[at].change.status != Status::Affected,
             hides_history: self.subjects.hides_history(at),
             partial_parent: self.subjects.partial_parent(at),
-            ..Finding::default()
+            ..AuditFinding::default()
         };
         audit.models = (0..list.len()).map(finding).collect();
         audit.sampled = !self.options.fail_on_diff && !self.options.chooses_days();
 
-        let everything: Places = (0..list.len()).collect();
+        let everything: SubjectIndexes = (0..list.len()).collect();
         let latest =
             schedule.latest.map(|window| Round { window, is_latest: true, has_every_day: false });
         let results = self.build(latest, &everything, "build", &audit.sandbox)?;
@@ -74,10 +74,10 @@ impl Auditor<'_> {
         while let Some(window) = waiting.pop() {
             let round = Round { window, is_latest: false, has_every_day: !schedule.is_sample };
             let is_due = |at: &usize| {
-                audit.models[*at].outcome != Outcome::NotBuilt
+                audit.models[*at].outcome != AuditOutcome::NotBuilt
                     && self.subjects.days_to_compare(*at, round, self.options).is_some()
             };
-            let due: Places = by_windows.iter().copied().filter(is_due).collect();
+            let due: SubjectIndexes = by_windows.iter().copied().filter(is_due).collect();
             if due.is_empty() {
                 continue;
             }
@@ -101,22 +101,22 @@ impl Auditor<'_> {
         Ok(has_built)
     }
 
-    fn with_ancestors(&self, places: &Places) -> Places {
-        places.iter().flat_map(|at| self.subjects.with_ancestors(*at)).collect()
+    fn with_ancestors(&self, indexes: &SubjectIndexes) -> SubjectIndexes {
+        indexes.iter().flat_map(|at| self.subjects.with_ancestors(*at)).collect()
     }
 
     fn build(
         &self,
         round: Option<Round>,
-        places: &Places,
+        indexes: &SubjectIndexes,
         command: &'static str,
         sandbox: &str,
     ) -> Result<RunResults> {
         self.interrupt.check()?;
         let days = round.map(|round| format!(" {}", round.window)).unwrap_or_default();
         self.project.log.info(&format!("Building{days} in {sandbox} with dbt"));
-        round.map(|round| self.reset(round, places)).transpose()?;
-        let runs = self.runs(round, places, command);
+        round.map(|round| self.reset(round, indexes)).transpose()?;
+        let runs = self.runs(round, indexes, command);
         let results = self
             .warehouse
             .with_connections_closed(|| build::run(self.project, self.subjects, sandbox, &runs));
@@ -125,11 +125,11 @@ impl Auditor<'_> {
     }
 
     /// Drops what the last round built, and copies in the live rows that this one reads.
-    fn reset(&self, round: Round, places: &Places) -> Result<()> {
+    fn reset(&self, round: Round, indexes: &SubjectIndexes) -> Result<()> {
         let (list, by_windows) = (&self.subjects.list, self.subjects.built_by_windows());
         let mut session = self.warehouse.connect()?;
         self.sandbox.drop_tables_of(&mut *session, by_windows.iter().map(|at| &list[*at]))?;
-        let windowed = || places.iter().filter_map(|at| Some((*at, list[*at].windowed.as_ref()?)));
+        let windowed = || indexes.iter().filter_map(|at| Some((*at, list[*at].windowed.as_ref()?)));
         for (at, own) in windowed() {
             let has_child = windowed().any(|(child, _)| list[child].ancestors.contains(&at));
             let (dialect, cancel) = (self.warehouse.dialect(), session.canceller());
@@ -145,28 +145,33 @@ impl Auditor<'_> {
 
     /// One run, or one for each day of a model that takes a day at a time. Then what it reads is
     /// built with its first day, and what reads it with its last.
-    fn runs(&self, round: Option<Round>, places: &Places, command: &'static str) -> Vec<Run> {
+    fn runs(
+        &self,
+        round: Option<Round>,
+        indexes: &SubjectIndexes,
+        command: &'static str,
+    ) -> Vec<DbtRun> {
         let list = &self.subjects.list;
         let takes_one_day =
             |at: &usize| list[*at].windowed.as_ref().is_some_and(|w| w.takes_one_day());
-        let daily: Places = places.iter().copied().filter(takes_one_day).collect();
+        let daily: SubjectIndexes = indexes.iter().copied().filter(takes_one_day).collect();
         let days =
             round.map(Round::single_days).filter(|days| days.days() > 1 && !daily.is_empty());
         let Some(days) = days else {
-            return vec![self.one_run(round, round.map(Round::single_days), places, command)];
+            return vec![self.one_run(round, round.map(Round::single_days), indexes, command)];
         };
-        let first = &self.with_ancestors(&daily) & places;
+        let first = &self.with_ancestors(&daily) & indexes;
         let follows_the_day =
             |at: &usize| self.subjects.with_ancestors(*at).any(|at| daily.contains(&at));
-        let each_day: Places = first.iter().copied().filter(follows_the_day).collect();
-        let last = &(places - &first) | &each_day;
+        let each_day: SubjectIndexes = first.iter().copied().filter(follows_the_day).collect();
+        let last = &(indexes - &first) | &each_day;
         let run = |offset: i64| {
-            let places = match offset {
+            let indexes = match offset {
                 0 => &first,
                 _ if offset + 1 == days.days() => &last,
                 _ => &each_day,
             };
-            self.one_run(round, Some(Window::day(add_days(days.from, offset))), places, command)
+            self.one_run(round, Some(Window::day(add_days(days.from, offset))), indexes, command)
         };
         (0..days.days()).map(run).collect()
     }
@@ -175,12 +180,12 @@ impl Auditor<'_> {
         &self,
         round: Option<Round>,
         day: Option<Window>,
-        places: &Places,
+        indexes: &SubjectIndexes,
         command: &'static str,
-    ) -> Run {
-        let subjects = || places.iter().map(|at| &self.subjects.list[*at]);
+    ) -> DbtRun {
+        let subjects = || indexes.iter().map(|at| &self.subjects.list[*at]);
         let ids = subjects().map(|subject| subject.change.id.clone()).collect();
-        let mut run = Run { command, ids, vars: Default::default(), flags: Vec::new() };
+        let mut run = DbtRun { command, ids, vars: Default::default(), flags: Vec::new() };
         if let Some(day) = self.clock.pinned {
             run.vars.insert("append_diff_today".into(), Yaml::Text(day.to_string()));
         }
@@ -202,12 +207,12 @@ impl Auditor<'_> {
     fn compare(
         &self,
         round: Option<Round>,
-        places: &Places,
-        findings: &mut [Finding],
+        indexes: &SubjectIndexes,
+        findings: &mut [AuditFinding],
     ) -> Result<()> {
         let mut session = self.warehouse.connect()?;
-        let comparer = Comparer { warehouse: self.warehouse, options: self.options };
-        for &at in places {
+        let comparer = TableComparer { warehouse: self.warehouse, options: self.options };
+        for &at in indexes {
             self.interrupt.check()?;
             let (subject, finding) = (&self.subjects.list[at], &mut findings[at]);
             let window =

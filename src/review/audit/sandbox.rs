@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::subjects::{Subject, Subjects};
+use super::subjects::{AuditedModel, Subjects};
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::log::Log;
@@ -63,7 +63,7 @@ pub fn checked_name<'r>(
 
 /// What a marker holds.
 #[derive(Default, Clone, Serialize, Deserialize)]
-struct Made {
+struct Marker {
     /// False for an empty schema that someone made for audits to use.
     schema: bool,
     tables: BTreeSet<String>,
@@ -72,7 +72,7 @@ struct Made {
     functions: BTreeMap<String, String>,
 }
 
-impl Made {
+impl Marker {
     /// dbt's temporary tables go with the table that they are named after.
     fn has(&self, name: &str) -> bool {
         let name = name.to_lowercase();
@@ -88,16 +88,16 @@ pub struct Sandbox<'a> {
 }
 
 struct Schema {
-    ours: Made,
+    ours: Marker,
     /// What an earlier audit left there.
-    leftovers: Option<Made>,
+    leftovers: Option<Marker>,
 }
 
 impl<'a> Sandbox<'a> {
     /// Only looks. A schema that holds something of someone else's is refused.
     pub fn inspect(warehouse: &'a Warehouse<'a>, subjects: &Subjects) -> Result<Self> {
         let mut made =
-            by_marker(warehouse.dialect(), subjects.list.iter().flat_map(Subject::tables));
+            by_marker(warehouse.dialect(), subjects.list.iter().flat_map(AuditedModel::tables));
         for (node, function) in &subjects.functions {
             let json = node.json();
             let arguments = json["arguments"].as_array().into_iter().flatten();
@@ -116,7 +116,7 @@ impl<'a> Sandbox<'a> {
         Sandbox::for_all(warehouse, by_marker(warehouse.dialect(), tables))
     }
 
-    fn for_all(warehouse: &'a Warehouse<'a>, made: BTreeMap<Relation, Made>) -> Result<Self> {
+    fn for_all(warehouse: &'a Warehouse<'a>, made: BTreeMap<Relation, Marker>) -> Result<Self> {
         let (dialect, mut session) = (warehouse.dialect(), warehouse.connect()?);
         let mut schemas = BTreeMap::new();
         for (marker, mut ours) in made {
@@ -170,10 +170,10 @@ impl<'a> Sandbox<'a> {
     pub fn drop_tables_of<'s>(
         &self,
         session: &mut dyn Connection,
-        subjects: impl Iterator<Item = &'s Subject<'s>>,
+        subjects: impl Iterator<Item = &'s AuditedModel<'s>>,
     ) -> Result<()> {
         for (marker, made) in
-            by_marker(self.warehouse.dialect(), subjects.flat_map(Subject::tables))
+            by_marker(self.warehouse.dialect(), subjects.flat_map(AuditedModel::tables))
         {
             self.clear(session, &marker, &made)?;
         }
@@ -181,7 +181,12 @@ impl<'a> Sandbox<'a> {
     }
 
     /// Drops what `made` lists. Returns whether only the marker is left.
-    fn clear(&self, session: &mut dyn Connection, marker: &Relation, made: &Made) -> Result<bool> {
+    fn clear(
+        &self,
+        session: &mut dyn Connection,
+        marker: &Relation,
+        made: &Marker,
+    ) -> Result<bool> {
         let dialect = self.warehouse.dialect();
         let found = dialect.relations(session, marker)?.into_iter();
         let (mut ours, others): (Vec<_>, Vec<_>) =
@@ -209,7 +214,7 @@ impl<'a> Sandbox<'a> {
     /// Returns whether all that the audit made is gone. If not, its result still stands.
     pub fn remove(&self, log: &dyn Log) -> bool {
         let dialect = self.warehouse.dialect();
-        let remove = |marker: &Relation, ours: &Made| -> Result<()> {
+        let remove = |marker: &Relation, ours: &Marker| -> Result<()> {
             let mut session = self.warehouse.connect()?;
             if !self.clear(&mut *session, marker, ours)? {
                 return Err(Error::refused("it holds relations that no audit made"));
@@ -237,8 +242,8 @@ fn is_marker(name: &str) -> bool {
 fn by_marker(
     dialect: &dyn Dialect,
     tables: impl IntoIterator<Item = Relation>,
-) -> BTreeMap<Relation, Made> {
-    let mut made = BTreeMap::<_, Made>::new();
+) -> BTreeMap<Relation, Marker> {
+    let mut made = BTreeMap::<_, Marker>::new();
     for table in tables {
         let name = dialect.stored_name(&table.name).to_lowercase();
         made.entry(table.sibling(MARKER)).or_default().tables.insert(name);
@@ -251,9 +256,9 @@ fn read_marker(
     dialect: &dyn Dialect,
     session: &mut dyn Connection,
     marker: &Relation,
-    ours: &Made,
-) -> Result<Made> {
+    ours: &Marker,
+) -> Result<Marker> {
     let found = session.query(&format!("select * from {}", dialect.relation_sql(marker)))?;
     let listed = found.texts().flatten().find_map(|text| serde_json::from_str(&text).ok());
-    Ok(listed.unwrap_or_else(|| Made { schema: true, ..ours.clone() }))
+    Ok(listed.unwrap_or_else(|| Marker { schema: true, ..ours.clone() }))
 }

@@ -1,6 +1,6 @@
 //! The live rows that a windowed model finds in the sandbox before it is built.
 
-use super::subjects::Subject;
+use super::subjects::AuditedModel;
 use crate::error::Result;
 use crate::project::Yaml;
 use crate::render::{FIRST_RUN_FLAG, Renderer, Request};
@@ -14,7 +14,7 @@ use crate::window::{Window, add_days};
 const MARGIN_DAYS: i64 = 62;
 
 #[derive(Default)]
-pub struct Start {
+pub struct StartingState {
     /// An incremental model needs a table, or its first run ignores the window.
     needs_table: bool,
     reads_table: bool,
@@ -26,13 +26,13 @@ pub struct Start {
     first_run_sql: Option<String>,
 }
 
-impl Start {
+impl StartingState {
     /// `sql` is what `request` renders, which is a later run over the live tables.
     pub fn find(
         renderer: &Renderer,
         dialect: &dyn Dialect,
         session: &mut dyn Connection,
-        subject: &Subject,
+        subject: &AuditedModel,
         request: &Request,
         sql: Option<&str>,
     ) -> Result<Self> {
@@ -43,8 +43,10 @@ impl Start {
         let name = format!("{prefix}{}{suffix}", node.alias).to_lowercase();
         let reads_history = name.len() > node.alias.len()
             && sql.map_or(history_hook(node).is_some(), |sql| sql.to_lowercase().contains(&name));
-        let mut start =
-            Start { history_name: reads_history.then_some([prefix, suffix]), ..Start::default() };
+        let mut start = StartingState {
+            history_name: reads_history.then_some([prefix, suffix]),
+            ..StartingState::default()
+        };
 
         let Some(live) = &subject.live else {
             let mut first = Request { table_exists: Some(false), ..request.clone() };
@@ -52,7 +54,9 @@ impl Start {
             start.first_run_sql = renderer.render(node, &first).ok().map(|first| first.sql);
             return Ok(start);
         };
-        let Some(sql) = sql else { return Ok(Start { needs_table: reads_history, ..start }) };
+        let Some(sql) = sql else {
+            return Ok(StartingState { needs_table: reads_history, ..start });
+        };
         let columns = dialect.describe(session, sql).unwrap_or_default();
         let names = |columns: &[Column]| columns.iter().map(|c| c.name.clone()).collect::<Vec<_>>();
         let is_incremental = node.materialized() == "incremental";
@@ -78,7 +82,7 @@ impl Start {
         &self,
         dialect: &dyn Dialect,
         session: &mut dyn Connection,
-        subject: &Subject,
+        subject: &AuditedModel,
         window: Window,
         has_windowed_child: bool,
     ) -> Result<()> {

@@ -5,14 +5,14 @@ use std::collections::{BTreeSet, HashMap};
 use jiff::civil::Date;
 
 use super::windows::Windowed;
-use super::{LaterRuns, LeftOut, Options};
+use super::{AuditOptions, LaterRuns, LeftOut};
 use crate::compare::{Rules, Tracer};
 use crate::error::Result;
 use crate::hash;
 use crate::project::{Node, Project};
 use crate::render::{Mode, Renderer};
 use crate::review::hooks;
-use crate::review::plan::{Change, Plan, Reason};
+use crate::review::plan::{ModelChange, Plan, Reason};
 use crate::sql::Relation;
 use crate::sql::time::TimeColumn;
 use crate::warehouse::{Column, Connection, Dialect, TimeChoice, Warehouse};
@@ -21,8 +21,8 @@ use crate::window::{Clock, Zone};
 /// Leaves room for the suffixes of dbt's temporary tables under Postgres's 63 bytes.
 const LONGEST_ALIAS: usize = 48;
 
-pub struct Subject<'a> {
-    pub change: &'a Change,
+pub struct AuditedModel<'a> {
+    pub change: &'a ModelChange,
     pub node: &'a Node,
     pub sandboxed: Relation,
     pub live: Option<Live>,
@@ -45,7 +45,7 @@ pub struct Live {
     pub days: Option<BTreeSet<Date>>,
 }
 
-impl Subject<'_> {
+impl AuditedModel<'_> {
     pub fn time_in(&self, columns: &[Column]) -> Option<TimeColumn> {
         let inferred = || self.inferred_time.clone();
         TimeChoice::resolve(self.node, None, self.zone.clone(), inferred)
@@ -78,7 +78,7 @@ impl Subject<'_> {
 
 #[derive(Default)]
 pub struct Subjects<'a> {
-    pub list: Vec<Subject<'a>>,
+    pub list: Vec<AuditedModel<'a>>,
     /// The changed functions, which are built in the sandbox too.
     pub functions: Vec<(&'a Node, Relation)>,
     pub left_out: Vec<LeftOut>,
@@ -92,11 +92,11 @@ impl<'a> Subjects<'a> {
         warehouse: &Warehouse,
         plan: &'a Plan,
         clock: Clock,
-        options: &Options,
+        options: &AuditOptions,
         sandbox: &str,
     ) -> Result<Self> {
         let mut subjects = Subjects::default();
-        if !plan.changes.iter().any(Change::builds) {
+        if !plan.changes.iter().any(ModelChange::builds) {
             return Ok(subjects);
         }
         let (dialect, mut session) = (warehouse.dialect(), warehouse.connect()?);
@@ -136,7 +136,7 @@ impl<'a> Subjects<'a> {
         for subject in &mut subjects.list {
             subject.inferred_time = subject.infer_time_column(&renderer, dialect);
             subject.find_window(&renderer, dialect, &mut *session)?;
-            let Change { id, name, .. } = subject.change;
+            let ModelChange { id, name, .. } = subject.change;
             let on_rows = hooks::on_rows(&renderer, subject.node);
             let has_all_run = subject.node.hooks().count() == subject.hooks.len()
                 || on_rows
@@ -167,7 +167,7 @@ impl<'a> Subjects<'a> {
         }
     }
 
-    fn leave_out(&mut self, change: &'a Change, what: LeftOut) {
+    fn leave_out(&mut self, change: &'a ModelChange, what: LeftOut) {
         self.gaps.push((&change.id, what.clone()));
         self.left_out.push(what);
     }
@@ -194,7 +194,7 @@ impl<'a> Subjects<'a> {
         &mut self,
         dialect: &dyn Dialect,
         session: &mut dyn Connection,
-        change: &'a Change,
+        change: &'a ModelChange,
         node: &'a Node,
         zone: Zone,
         sandbox: &str,
@@ -208,7 +208,7 @@ impl<'a> Subjects<'a> {
         if !others.is_empty() {
             self.left_out.push(LeftOut::HooksOf(change.name.clone()));
         }
-        self.list.push(Subject {
+        self.list.push(AuditedModel {
             change,
             node,
             sandboxed: Relation { schema: sandbox.into(), ..node.relation() },
@@ -226,16 +226,16 @@ impl<'a> Subjects<'a> {
 
     /// Any other parent is read from its live table, so the search ends there.
     fn find_ancestors(&mut self, project: &'a Project) {
-        let places: HashMap<&str, usize> =
+        let indexes: HashMap<&str, usize> =
             self.list.iter().enumerate().map(|(at, s)| (s.node.unique_id.as_str(), at)).collect();
         for subject in &mut self.list {
             let (mut waiting, mut seen) = (vec![subject.node], BTreeSet::new());
             while let Some(node) = waiting.pop() {
                 let ids = node.depends_on.nodes.iter().filter(|id| seen.insert(*id));
                 for parent in ids.filter_map(|id| project.manifest.node_or_function(id)) {
-                    let place = places.get(parent.unique_id.as_str());
-                    subject.ancestors.extend(place);
-                    if place.is_some() || matches!(parent.materialized(), "ephemeral" | "function")
+                    let index = indexes.get(parent.unique_id.as_str());
+                    subject.ancestors.extend(index);
+                    if index.is_some() || matches!(parent.materialized(), "ephemeral" | "function")
                     {
                         waiting.push(parent);
                     }
@@ -250,7 +250,7 @@ impl<'a> Subjects<'a> {
         for subject in &self.list {
             *uses.entry(subject.sandboxed.name.to_lowercase()).or_default() += 1;
         }
-        for Subject { sandboxed, node, .. } in &mut self.list {
+        for AuditedModel { sandboxed, node, .. } in &mut self.list {
             if uses[&sandboxed.name.to_lowercase()] > 1 {
                 let name = format!("{}__{}", node.schema, sandboxed.name).to_lowercase();
                 let is_free = name.len() <= LONGEST_ALIAS && !uses.contains_key(&name);

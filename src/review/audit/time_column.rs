@@ -1,12 +1,12 @@
 //! The time column that a subject's SQL shows, for one that names none.
 
-use super::subjects::Subject;
+use super::subjects::AuditedModel;
 use crate::analysis::{self, Question, TypedName};
 use crate::render::{Renderer, Request};
 use crate::sql::scan;
 use crate::warehouse::{Column, Dialect, TimeChoice};
 
-impl Subject<'_> {
+impl AuditedModel<'_> {
     /// It must be a column of the live table, as only that has days to compare.
     pub(super) fn infer_time_column(
         &self,

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use fancy_regex::Regex;
 use jiff::civil::Date;
 
-use super::Options;
+use super::AuditOptions;
 use super::days::{self, Schedule, Stride};
-use super::start::Start;
-use super::subjects::{Subject, Subjects};
+use super::start::StartingState;
+use super::subjects::{AuditedModel, Subjects};
 use crate::analysis::{self, Question};
 use crate::error::{Error, ErrorKind, Result};
 use crate::project::Node;
@@ -26,7 +26,7 @@ pub struct Windowed {
     pub style: Style,
     /// The days that `dbt run` would build.
     pub own: Window,
-    pub start: Start,
+    pub start: StartingState,
 }
 
 impl Windowed {
@@ -65,7 +65,7 @@ impl Round {
     }
 }
 
-impl Subject<'_> {
+impl AuditedModel<'_> {
     /// Learns whether it takes a window. One that writes while it renders is refused.
     pub(super) fn find_window(
         &mut self,
@@ -92,7 +92,8 @@ impl Subject<'_> {
             true => range_of_hook(node, self.zone.day_of(renderer.clock.started)),
             false => Some(own_window(renderer, node, &self.zone)?),
         };
-        let start = Start::find(renderer, dialect, session, self, &request, sql.as_deref())?;
+        let start =
+            StartingState::find(renderer, dialect, session, self, &request, sql.as_deref())?;
         self.windowed = own.map(|own| Windowed { style, own, start });
         Ok(())
     }
@@ -106,7 +107,7 @@ impl Subject<'_> {
 
 impl Subjects<'_> {
     /// Vars reach every model of one dbt call, so all share each window.
-    pub fn schedule(&self, options: &Options) -> Result<Schedule> {
+    pub fn schedule(&self, options: &AuditOptions) -> Result<Schedule> {
         let windowed = || self.list.iter().filter_map(|s| Some((s, s.windowed.as_ref()?)));
         let from = windowed().map(|(_, windowed)| windowed.own.from).min();
         let until = windowed().map(|(_, windowed)| windowed.own.until).min();
@@ -122,20 +123,25 @@ impl Subjects<'_> {
         let with_history = || windowed().map(|(s, _)| s).filter(|s| s.live.is_some());
         if !options.fail_on_diff && !options.chooses_days() {
             let live: BTreeSet<Date> =
-                with_history().filter_map(Subject::live_days).flatten().copied().collect();
+                with_history().filter_map(AuditedModel::live_days).flatten().copied().collect();
             let diffs = self.list.iter().filter_map(|subject| subject.change.diff.as_deref());
             let named: Vec<_> = diffs.flat_map(days::named_in).collect();
             return Ok(Schedule::sample(latest, &live, &named, stride));
         }
         let until = options.until.unwrap_or(latest.until);
         let usual_start = add_days(until, -latest.days());
-        let first = with_history().filter_map(Subject::first_day).fold(usual_start, Date::min);
+        let first = with_history().filter_map(AuditedModel::first_day).fold(usual_start, Date::min);
         let range = Window::new(options.from.unwrap_or(first), until)?;
         Ok(Schedule::all(range, latest.days(), stride))
     }
 
     /// The days of the round that the subject at `at` has all its input for, and should have built.
-    pub fn days_to_compare(&self, at: usize, round: Round, options: &Options) -> Option<Window> {
+    pub fn days_to_compare(
+        &self,
+        at: usize,
+        round: Round,
+        options: &AuditOptions,
+    ) -> Option<Window> {
         let subject = &self.list[at];
         let mut window = round.built_by(subject.windowed.as_ref()?);
         for windowed in self.with_ancestors(at).filter_map(|at| self.list[at].windowed.as_ref()) {

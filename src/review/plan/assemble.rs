@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::catalog::Catalog;
-use super::compare::Comparer;
-use super::draft::Draft;
+use super::catalog::LiveCatalog;
+use super::compare::NodeComparer;
+use super::draft::PlanDraft;
 use super::follow::Follower;
 use super::nodes::{self, buildable, relation_key};
-use super::side::Side;
+use super::side::ProjectVersion;
 use super::trace::{Builds, Tracer};
 use super::{Plan, Remembered, VERSION, blame, built, reopen, stale};
 use crate::error::{Error, Result};
@@ -23,7 +23,7 @@ use crate::window::Clock;
 pub type ReadLedgers<'a> = &'a dyn Fn(&[&Node]) -> Result<Builds>;
 
 #[derive(Clone, Copy, Default)]
-pub struct Options {
+pub struct PlanOptions {
     pub offline: bool,
     /// List as pending the plain tables that earlier plans left to `dbt run`.
     pub with_outdated: bool,
@@ -34,7 +34,7 @@ pub fn make(
     warehouse: &Warehouse,
     state: &State,
     clock: Clock,
-    Options { offline, with_outdated }: Options,
+    PlanOptions { offline, with_outdated }: PlanOptions,
     read_ledgers: ReadLedgers,
 ) -> Result<Plan> {
     let before = state.project(project)?;
@@ -50,23 +50,27 @@ pub fn make(
     }
     let earlier = &earlier[..];
     let catalog = if offline {
-        Catalog::unknown(dialect)
+        LiveCatalog::unknown(dialect)
     } else {
         let nodes = buildable(&before.manifest).chain(buildable(&project.manifest));
         let former = earlier.iter().filter_map(|change| change.former.clone());
-        Catalog::read(warehouse, nodes.filter_map(nodes::relation).chain(former))
+        LiveCatalog::read(warehouse, nodes.filter_map(nodes::relation).chain(former))
             .map_err(|error| error.note("--offline plans without the warehouse"))?
     };
     let live = (!offline).then_some(warehouse);
     let (old, new) = (renderer(&before, live, clock), renderer(project, live, clock));
     let inputs = state.notes.as_ref().map(|notes| &notes.inputs);
-    let comparer = Comparer::new(Side::new(&before, &old), Side::new(project, &new), inputs);
+    let comparer = NodeComparer::new(
+        ProjectVersion::new(&before, &old),
+        ProjectVersion::new(project, &new),
+        inputs,
+    );
     let mut verdicts = in_parallel(&pairs, |(old, new)| comparer.verdict((*old)?, new));
     blame::clear_innocent_macros(&comparer, &pairs, &mut verdicts, |project, look| {
-        look(&Side::new(project, &renderer(project, live, clock)));
+        look(&ProjectVersion::new(project, &renderer(project, live, clock)));
     });
 
-    let mut draft = Draft::new(&comparer.new, &catalog, state.time(&before));
+    let mut draft = PlanDraft::new(&comparer.new, &catalog, state.time(&before));
     for ((old, new), verdict) in pairs.iter().zip(verdicts) {
         draft.add_own_change(*old, new, verdict);
     }

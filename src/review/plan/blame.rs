@@ -6,22 +6,22 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::assemble::Pair;
-use super::compare::{Comparer, Verdict};
-use super::side::Side;
+use super::compare::{NodeComparer, NodeDifference};
+use super::side::ProjectVersion;
 use super::{Reason, sql_text};
 use crate::project::{Node, Project};
 use crate::sync::in_parallel;
 
 /// `with_side` gives the function a side that renders the project.
 pub fn clear_innocent_macros(
-    comparer: &Comparer,
+    comparer: &NodeComparer,
     pairs: &[Pair],
-    verdicts: &mut [Option<Verdict>],
-    with_side: impl Fn(&Project, &mut dyn FnMut(&Side)),
+    verdicts: &mut [Option<NodeDifference>],
+    with_side: impl Fn(&Project, &mut dyn FnMut(&ProjectVersion)),
 ) {
     // A sole reason needs no trial.
-    let is_open = |verdict: &&Verdict| verdict.is_real && verdict.reasons.len() > 1;
-    let open: Vec<(usize, &Verdict)> = (verdicts.iter().enumerate())
+    let is_open = |verdict: &&NodeDifference| verdict.is_real && verdict.reasons.len() > 1;
+    let open: Vec<(usize, &NodeDifference)> = (verdicts.iter().enumerate())
         .filter_map(|(at, verdict)| Some((at, verdict.as_ref().filter(is_open)?)))
         .collect();
     let reasons = open.iter().flat_map(|(_, verdict)| &verdict.reasons);
@@ -47,7 +47,7 @@ pub fn clear_innocent_macros(
     }
 }
 
-fn with_old_macro(comparer: &Comparer, name: &str) -> Project {
+fn with_old_macro(comparer: &NodeComparer, name: &str) -> Project {
     let (was, is) = (&comparer.old.project.manifest, comparer.new.project);
     let mut macros = is.manifest.macros.clone();
     macros.retain(|id, found| found.name != name || was.macros.contains_key(id));
@@ -56,8 +56,8 @@ fn with_old_macro(comparer: &Comparer, name: &str) -> Project {
     Project { manifest: Arc::new(is.manifest.with_macros(macros)), ..is.clone() }
 }
 
-fn gives_the_same(one: &Side, other: &Side, node: &Node) -> bool {
-    let sql = |side: &Side| {
+fn gives_the_same(one: &ProjectVersion, other: &ProjectVersion, node: &Node) -> bool {
+    let sql = |side: &ProjectVersion| {
         let model = side.renders(node)?.into_iter().map(|rendered| rendered.sql);
         Some(model.chain(side.hooks(node)?).collect::<Vec<_>>())
     };

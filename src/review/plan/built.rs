@@ -5,13 +5,13 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::history::{Build, Written};
-use super::side::Side;
+use super::side::ProjectVersion;
 use super::trace::Builds;
 use super::{nodes, sql_text};
 use crate::project::{Manifest, Node, Project, RunResults};
 use crate::review::code_stamp;
 
-pub fn add_the_last_run(now: &Side, nodes: &[&Node], builds: &mut Builds) {
+pub fn add_the_last_run(now: &ProjectVersion, nodes: &[&Node], builds: &mut Builds) {
     for (id, build) in by_the_last_run(now, nodes).unwrap_or_default() {
         let own = builds.entry(id).or_default();
         own.insert(own.partition_point(|it| it.published < build.published), build);
@@ -19,7 +19,7 @@ pub fn add_the_last_run(now: &Side, nodes: &[&Node], builds: &mut Builds) {
 }
 
 /// Those of `nodes` that it built whole from today's code, with their ids.
-fn by_the_last_run(now: &Side, nodes: &[&Node]) -> Option<Vec<(String, Build)>> {
+fn by_the_last_run(now: &ProjectVersion, nodes: &[&Node]) -> Option<Vec<(String, Build)>> {
     let project = now.project;
     let dir = project.work_dir().parent()?.to_owned();
     let run =

@@ -9,7 +9,7 @@ use crate::sql::Relation;
 use crate::sync::lock;
 use crate::warehouse::{Column, Connection, Dialect, RelationKind, Warehouse};
 
-pub struct Catalog {
+pub struct LiveCatalog {
     dialect: &'static dyn Dialect,
     /// None when the warehouse was not asked.
     found: Option<HashMap<RelationKey, RelationKind>>,
@@ -17,9 +17,9 @@ pub struct Catalog {
     columns: Mutex<BTreeMap<Relation, Option<Vec<Column>>>>,
 }
 
-impl Catalog {
+impl LiveCatalog {
     pub fn unknown(dialect: &'static dyn Dialect) -> Self {
-        Catalog { dialect, found: None, session: None, columns: Mutex::default() }
+        LiveCatalog { dialect, found: None, session: None, columns: Mutex::default() }
     }
 
     pub fn read(warehouse: &Warehouse, among: impl Iterator<Item = Relation>) -> Result<Self> {
@@ -34,10 +34,10 @@ impl Catalog {
                 names.map(|(name, kind)| (relation_key(dialect, &beside.sibling(name)), kind)),
             );
         }
-        Ok(Catalog {
+        Ok(LiveCatalog {
             found: Some(found),
             session: Some(session.into()),
-            ..Catalog::unknown(dialect)
+            ..LiveCatalog::unknown(dialect)
         })
     }
 

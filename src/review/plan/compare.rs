@@ -7,15 +7,15 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 use similar::TextDiff;
 
-use super::side::Side;
+use super::side::ProjectVersion;
 use super::{Reason, nodes, sql_text};
 use crate::analysis::{Change as Impact, ChangedColumns, ColumnChange, compare_queries};
 use crate::project::{Node, Project, Vars, Yaml};
 use crate::render::Rendered;
 use crate::render::reach::macros_of;
 use crate::review::hooks;
-use crate::review::stamp::{Template, shapes_rows};
-use crate::review::state::Inputs;
+use crate::review::stamp::{SplitTemplate, shapes_rows};
+use crate::review::state::RenderInputs;
 use crate::window::{Clock, Zone, add_days};
 use crate::words::is_listed;
 
@@ -24,7 +24,7 @@ const NEEDS_NO_REBUILD: &str = "pre-hook post-hook grants persist_docs on_schema
     full_refresh concurrent_batches labels query_tag snowflake_warehouse";
 
 #[derive(Default)]
-pub struct Verdict {
+pub struct NodeDifference {
     pub reasons: Vec<Reason>,
     /// False when there is nothing to build: the code looks different, or only later runs will.
     pub is_real: bool,
@@ -37,7 +37,7 @@ pub struct Verdict {
     pub diff: String,
 }
 
-impl Verdict {
+impl NodeDifference {
     pub fn impact(&self) -> Impact {
         match self.changes_rows {
             true => Impact::Rows,
@@ -46,9 +46,9 @@ impl Verdict {
     }
 }
 
-pub struct Comparer<'a> {
-    pub old: Side<'a>,
-    pub new: Side<'a>,
+pub struct NodeComparer<'a> {
+    pub old: ProjectVersion<'a>,
+    pub new: ProjectVersion<'a>,
     changed_macros: BTreeSet<&'a str>,
     changed_vars: BTreeSet<String>,
     changed_env: Vec<String>,
@@ -57,18 +57,22 @@ pub struct Comparer<'a> {
     knows_old_vars: bool,
 }
 
-impl<'a> Comparer<'a> {
-    pub fn new(old: Side<'a>, new: Side<'a>, old_inputs: Option<&Inputs>) -> Self {
+impl<'a> NodeComparer<'a> {
+    pub fn new(
+        old: ProjectVersion<'a>,
+        new: ProjectVersion<'a>,
+        old_inputs: Option<&RenderInputs>,
+    ) -> Self {
         let (was, is) = (&old.project.manifest.macros, &new.project.manifest.macros);
         let differs =
             |id: &&String| was.get(*id).map(|m| &m.macro_sql) != is.get(*id).map(|m| &m.macro_sql);
         let changed_macros = was.keys().chain(is.keys()).filter(differs).map(String::as_str);
-        let env = Inputs::of(new.project).env;
+        let env = RenderInputs::of(new.project).env;
         let changed_env = old_inputs.iter().flat_map(|inputs| &inputs.env);
         let changed_env =
             changed_env.filter(|(name, was)| env.get(*name).is_some_and(|is| is != *was));
         let (was, is) = (vars(old.project), vars(new.project));
-        Comparer {
+        NodeComparer {
             changed_macros: changed_macros.collect(),
             changed_vars: was.symmetric_difference(&is).map(|(_, name, _)| name.clone()).collect(),
             changed_env: changed_env.map(|(name, _)| name.clone()).collect(),
@@ -80,7 +84,7 @@ impl<'a> Comparer<'a> {
     }
 
     /// None if nothing about the node has changed.
-    pub fn verdict(&self, old: &'a Node, new: &'a Node) -> Option<Verdict> {
+    pub fn verdict(&self, old: &'a Node, new: &'a Node) -> Option<NodeDifference> {
         let mut verdict = self.of_sql(old, new).unwrap_or_default();
         let is_by_env = verdict.reasons.iter().any(|reason| matches!(reason, Reason::EnvVar(_)));
         verdict.changes_rows = verdict.is_real && (verdict.columns.is_none() || is_by_env);
@@ -169,7 +173,7 @@ impl<'a> Comparer<'a> {
         named.cloned().map(Reason::ProjectHook).collect()
     }
 
-    fn of_sql(&self, old: &'a Node, new: &'a Node) -> Option<Verdict> {
+    fn of_sql(&self, old: &'a Node, new: &'a Node) -> Option<NodeDifference> {
         let (were, are) = (self.old.inlined(old), self.new.inlined(new));
         let code =
             |nodes: &[&Node]| nodes.iter().map(|n| nodes::code(n) + "\n").collect::<String>();
@@ -208,29 +212,29 @@ impl<'a> Comparer<'a> {
         if let Some((was, is)) =
             pairs().find(|(was, is)| !sql_text::means_the_same(self.new.dialect(), was, is))
         {
-            if Template::new(self.new.dialect(), &old.raw_code)
-                == Template::new(self.new.dialect(), &new.raw_code)
+            if SplitTemplate::new(self.new.dialect(), &old.raw_code)
+                == SplitTemplate::new(self.new.dialect(), &new.raw_code)
             {
                 reasons.retain(|reason| *reason != Reason::Code);
             }
             if reasons.is_empty() {
                 reasons.push(Reason::Code);
             }
-            return Some(Verdict {
+            return Some(NodeDifference {
                 reasons,
                 is_real: true,
                 columns,
                 only_later_runs_differ,
                 diff: diff(was, is),
-                ..Verdict::default()
+                ..NodeDifference::default()
             });
         }
         // Both sides were rendered in today's environment.
         if reasons.iter().any(|reason| matches!(reason, Reason::EnvVar(_))) {
-            return Some(Verdict { reasons, is_real: true, ..Verdict::default() });
+            return Some(NodeDifference { reasons, is_real: true, ..NodeDifference::default() });
         }
         let looks_different = is_edited || pairs().any(|(was, is)| was != is);
-        looks_different.then(|| Verdict { reasons, ..Verdict::default() })
+        looks_different.then(|| NodeDifference { reasons, ..NodeDifference::default() })
     }
 
     /// In an ordinary run and in a first run together. None if the rows may differ.
@@ -257,22 +261,23 @@ impl<'a> Comparer<'a> {
         was: &str,
         is: &str,
         mut reasons: Vec<Reason>,
-    ) -> Verdict {
+    ) -> NodeDifference {
         let is_sql = node.resource_type != "seed" && !node.is_python();
         let is_same_sql = || {
             sql_text::is_same_template(self.new.dialect(), was, is)
-                || Template::new(self.new.dialect(), was) == Template::new(self.new.dialect(), is)
+                || SplitTemplate::new(self.new.dialect(), was)
+                    == SplitTemplate::new(self.new.dialect(), is)
         };
         let is_same = was == is || (is_sql && is_same_sql());
         let is_real = !is_same || reasons.iter().any(|reason| *reason != Reason::Code);
         reasons.extend((is_real && is_sql).then_some(Reason::NotRendered));
         let diff =
             if is_real && node.resource_type != "seed" { diff(was, is) } else { String::new() };
-        Verdict { reasons, is_real, diff, ..Verdict::default() }
+        NodeDifference { reasons, is_real, diff, ..NodeDifference::default() }
     }
 
     /// A state from plain dbt has no vars, but after a run it has the SQL that they gave.
-    fn against_compiled_code(&self, old: &Node, new: &Node, code: &str) -> Option<Verdict> {
+    fn against_compiled_code(&self, old: &Node, new: &Node, code: &str) -> Option<NodeDifference> {
         if self.knows_old_vars {
             return None;
         }
@@ -292,11 +297,11 @@ impl<'a> Comparer<'a> {
         }
         let read = renders[0].vars_read.iter().filter(|name| !is_window_var(name));
         let reasons = read.cloned().map(Reason::Var).collect();
-        Some(Verdict {
+        Some(NodeDifference {
             reasons,
             is_real: true,
             diff: diff(&compiled, &renders[0].sql),
-            ..Verdict::default()
+            ..NodeDifference::default()
         })
     }
 
@@ -320,7 +325,7 @@ impl<'a> Comparer<'a> {
 
     /// dbt's own macros count here, as an upgrade may change the SQL.
     fn reaches_a_changed_macro(&self, code: &str) -> bool {
-        let is_changed = |side: &Side| {
+        let is_changed = |side: &ProjectVersion| {
             let macros = macros_of(&side.project.manifest, code);
             macros.iter().any(|found| self.changed_macros.contains(found.unique_id.as_str()))
         };

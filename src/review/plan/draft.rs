@@ -5,37 +5,37 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 
 use super::assemble::Pair;
-use super::catalog::Catalog;
-use super::compare::Verdict;
+use super::catalog::LiveCatalog;
+use super::compare::NodeDifference;
 use super::nodes::{self, RelationKey, buildable, relation_key};
-use super::side::Side;
+use super::side::ProjectVersion;
 use super::stale::{self, KeptRows};
-use super::trace::{Start, Traces};
-use super::{Action, Change, Outstanding, Reason, Status};
+use super::trace::{OwnChange, Traces};
+use super::{Action, ModelChange, Outstanding, Reason, Status};
 use crate::analysis::Change as Impact;
 use crate::project::{Node, Project};
 use crate::review::stamp::{all_stamps, code_stamp};
 use crate::sql::Relation;
 use crate::sync::in_parallel;
 
-pub struct Draft<'a> {
-    now: &'a Side<'a>,
-    catalog: &'a Catalog,
+pub struct PlanDraft<'a> {
+    now: &'a ProjectVersion<'a>,
+    catalog: &'a LiveCatalog,
     /// When the state was saved.
     since: Timestamp,
     in_use: HashMap<RelationKey, &'a Node>,
-    changes: BTreeMap<String, Change>,
+    changes: BTreeMap<String, ModelChange>,
     /// What each node's own code changes, by its id.
     own: HashMap<String, Outstanding>,
 }
 
-impl<'a> Draft<'a> {
-    pub fn new(now: &'a Side<'a>, catalog: &'a Catalog, since: Timestamp) -> Self {
+impl<'a> PlanDraft<'a> {
+    pub fn new(now: &'a ProjectVersion<'a>, catalog: &'a LiveCatalog, since: Timestamp) -> Self {
         let in_use = nodes::relations_in_use(now.dialect(), &now.project.manifest);
-        Draft { now, catalog, since, in_use, changes: BTreeMap::new(), own: HashMap::new() }
+        PlanDraft { now, catalog, since, in_use, changes: BTreeMap::new(), own: HashMap::new() }
     }
 
-    fn add(&mut self, node: &Node, status: Status) -> &mut Change {
+    fn add(&mut self, node: &Node, status: Status) -> &mut ModelChange {
         let relation = nodes::relation(node);
         let is_function = node.resource_type == "function";
         let exists = relation.as_ref().map(|relation| self.catalog.has(relation));
@@ -47,7 +47,7 @@ impl<'a> Draft<'a> {
             (_, Some(Some(false))) | (Status::Added, Some(None)) => Action::Create,
             _ => Action::Replace,
         };
-        let change = Change {
+        let change = ModelChange {
             id: node.unique_id.clone(),
             name: node.label(),
             materialized: node.materialized().to_owned(),
@@ -83,7 +83,12 @@ impl<'a> Draft<'a> {
             && self.catalog.has(relation) != Some(false)
     }
 
-    pub fn add_own_change(&mut self, old: Option<&Node>, new: &Node, verdict: Option<Verdict>) {
+    pub fn add_own_change(
+        &mut self,
+        old: Option<&Node>,
+        new: &Node,
+        verdict: Option<NodeDifference>,
+    ) {
         let Some(old) = old else {
             let change = self.add(new, Status::Added);
             change.reasons.push(Reason::New);
@@ -94,7 +99,7 @@ impl<'a> Draft<'a> {
             return;
         };
         let is_renamed = old.unique_id != new.unique_id;
-        let Some(verdict) = verdict.or(is_renamed.then(Verdict::default)) else { return };
+        let Some(verdict) = verdict.or(is_renamed.then(NodeDifference::default)) else { return };
         let status = match (verdict.is_real, is_renamed) {
             (true, _) => Status::Changed,
             (false, true) => Status::Renamed,
@@ -148,16 +153,16 @@ impl<'a> Draft<'a> {
     /// The changes from which the rest follows: those of this plan, and those that `apply` left.
     pub fn starts(
         &self,
-        earlier: &[Change],
+        earlier: &[ModelChange],
         pairs: &[Pair],
         before: &Project,
-    ) -> HashMap<String, Start> {
-        let mut starts = HashMap::<String, Start>::new();
+    ) -> HashMap<String, OwnChange> {
+        let mut starts = HashMap::<String, OwnChange>::new();
         for (id, own) in &self.own {
-            let is_unbuilt = self.changes.get(id).is_some_and(Change::is_new);
+            let is_unbuilt = self.changes.get(id).is_some_and(ModelChange::is_new);
             starts.insert(
                 id.clone(),
-                Start { own: Some(own.clone()), is_unbuilt, ..Start::default() },
+                OwnChange { own: Some(own.clone()), is_unbuilt, ..OwnChange::default() },
             );
         }
         let stale =
@@ -189,12 +194,12 @@ impl<'a> Draft<'a> {
     /// An outdated table counts again when a change reaches it, or reaches history that is built from it.
     pub fn recall_outdated(
         &self,
-        outdated: &[Change],
+        outdated: &[ModelChange],
         pairs: &[Pair],
-        starts: &mut HashMap<String, Start>,
+        starts: &mut HashMap<String, OwnChange>,
     ) {
         let manifest = &self.now.project.manifest;
-        let is_a_cause = |start: &Start| !start.is_unbuilt && start.is_a_change();
+        let is_a_cause = |start: &OwnChange| !start.is_unbuilt && start.is_a_change();
         let causes = starts.iter().filter(|(_, start)| is_a_cause(start)).map(|(id, _)| id);
         let reached = nodes::with_descendants(manifest, causes);
         let with_history = reached.iter().filter(|node| nodes::holds_history(node));
@@ -202,7 +207,7 @@ impl<'a> Draft<'a> {
         recalled.extend(reached.iter().map(|node| &*node.unique_id));
         for (was, node) in successors(outdated, pairs) {
             if recalled.contains(&*node.unique_id)
-                || self.changes.get(&node.unique_id).is_some_and(Change::builds)
+                || self.changes.get(&node.unique_id).is_some_and(ModelChange::builds)
             {
                 starts
                     .entry(node.unique_id.clone())
@@ -216,20 +221,20 @@ impl<'a> Draft<'a> {
     /// Those of `outdated` that this plan does not list, and that are not known to have been built.
     pub fn still_outdated(
         &self,
-        outdated: &[Change],
+        outdated: &[ModelChange],
         pairs: &[Pair],
         traces: &Traces,
-    ) -> Vec<Change> {
-        let is_open = |(_, node): &(&Change, &Node)| {
-            !self.changes.get(&node.unique_id).is_some_and(Change::builds)
+    ) -> Vec<ModelChange> {
+        let is_open = |(_, node): &(&ModelChange, &Node)| {
+            !self.changes.get(&node.unique_id).is_some_and(ModelChange::builds)
                 && traces.get(&*node.unique_id).is_none_or(|it| it.settled.left.is_some())
         };
         let open = successors(outdated, pairs).into_iter().filter(is_open);
-        open.map(|(was, node)| Change { id: node.unique_id.clone(), ..was.clone() }).collect()
+        open.map(|(was, node)| ModelChange { id: node.unique_id.clone(), ..was.clone() }).collect()
     }
 
     /// What `apply` left stays in the plan until it is known to have been built.
-    pub fn add_pending(&mut self, earlier: &[Change], traces: &Traces, pairs: &[Pair]) {
+    pub fn add_pending(&mut self, earlier: &[ModelChange], traces: &Traces, pairs: &[Pair]) {
         for (was, node) in successors(earlier, pairs) {
             let exists = was.relation.as_ref().and_then(|relation| self.catalog.has(relation));
             let former = was.former.clone().filter(|former| self.is_abandoned(former));
@@ -268,7 +273,7 @@ impl<'a> Draft<'a> {
         });
         let mut commands = HashMap::new();
         for ((node, traced), kept) in traced.iter().zip(&kept) {
-            let is_new = self.changes.get(&node.unique_id).is_some_and(Change::is_new);
+            let is_new = self.changes.get(&node.unique_id).is_some_and(ModelChange::is_new);
             if *kept != KeptRows::None && !is_new && !traced.impact().is_nothing() {
                 let words = stale::own_words(node, &traced.impact(), *kept);
                 commands.insert(&*node.unique_id, stale::command(&words));
@@ -280,7 +285,7 @@ impl<'a> Draft<'a> {
             let feeds_stale_history = inputs.contains(id) && left.is_some();
             let must_be_built = commands.contains_key(id)
                 || (feeds_stale_history && !nodes::follows_its_parents(node.materialized()));
-            if must_be_built && !self.changes.get(id).is_some_and(Change::builds) {
+            if must_be_built && !self.changes.get(id).is_some_and(ModelChange::builds) {
                 self.add(node, Status::Pending);
             }
             let Some(change) = self.changes.get_mut(id).filter(|it| it.builds()) else { continue };
@@ -303,8 +308,8 @@ impl<'a> Draft<'a> {
     }
 
     /// The relation that a moved table left behind, once nothing waits for it.
-    fn add_drop(&mut self, was: &Change, former: Relation) {
-        let change = Change {
+    fn add_drop(&mut self, was: &ModelChange, former: Relation) {
+        let change = ModelChange {
             status: Status::Removed,
             reasons: vec![Reason::Moved],
             action: Action::Drop,
@@ -329,7 +334,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn add_removed(&mut self, before: &Project, earlier: &[Change]) {
+    pub fn add_removed(&mut self, before: &Project, earlier: &[ModelChange]) {
         let manifest = &self.now.project.manifest;
         for node in buildable(&before.manifest) {
             let relation = nodes::relation(node);
@@ -366,8 +371,8 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn finish(self) -> Vec<Change> {
-        let mut changes: Vec<Change> = self.changes.values().cloned().collect();
+    pub fn finish(self) -> Vec<ModelChange> {
+        let mut changes: Vec<ModelChange> = self.changes.values().cloned().collect();
         for change in &mut changes {
             change.parents.sort();
             change.parents.dedup();
@@ -383,7 +388,10 @@ impl<'a> Draft<'a> {
 }
 
 /// Each of the changes that `apply` left, with the node that it is of today.
-fn successors<'c, 'n>(earlier: &'c [Change], pairs: &[Pair<'n>]) -> Vec<(&'c Change, &'n Node)> {
+fn successors<'c, 'n>(
+    earlier: &'c [ModelChange],
+    pairs: &[Pair<'n>],
+) -> Vec<(&'c ModelChange, &'n Node)> {
     let nodes: HashMap<_, _> =
         pairs.iter().filter_map(|(old, new)| Some((&(*old)?.unique_id, *new))).collect();
     earlier.iter().filter_map(|was| Some((was, *nodes.get(&was.id)?))).collect()

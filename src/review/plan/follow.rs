@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::catalog::Catalog;
+use super::catalog::LiveCatalog;
 use super::history::only;
 use super::nodes;
-use super::side::Side;
+use super::side::ProjectVersion;
 use crate::analysis::{
     self, Change as Impact, ColumnChange, Followed, Question, TypedName, follow_changes,
 };
@@ -18,8 +18,8 @@ use crate::sql::{Relation, scan};
 pub type ChangedInputs<'a> = Vec<(&'a Node, Impact)>;
 
 pub struct Follower<'a> {
-    pub now: &'a Side<'a>,
-    pub catalog: &'a Catalog,
+    pub now: &'a ProjectVersion<'a>,
+    pub catalog: &'a LiveCatalog,
 }
 
 impl<'a> Follower<'a> {

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::assemble::{Options, ReadLedgers, make};
+pub use self::assemble::{PlanOptions, ReadLedgers, make};
 pub use self::history::{Build, Outstanding, Written};
 pub use self::nodes::{
     RelationKey, code as own_code, contract_types, follows_its_parents, history_hook, is_builtin,
@@ -54,7 +54,7 @@ pub struct Plan {
     /// The tables downstream that read nothing of what changes.
     #[serde(default)]
     pub spared: Vec<String>,
-    pub changes: Vec<Change>,
+    pub changes: Vec<ModelChange>,
     #[serde(flatten)]
     pub remembered: Remembered,
 }
@@ -65,13 +65,13 @@ pub struct Plan {
 pub struct Remembered {
     /// The plain tables that were left to the next `dbt run`, which may not have come yet.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub outdated: Vec<Change>,
-    #[serde(skip_serializing_if = "reopen::Mended::is_empty")]
-    mended: reopen::Mended,
+    pub outdated: Vec<ModelChange>,
+    #[serde(skip_serializing_if = "reopen::Backfills::is_empty")]
+    mended: reopen::Backfills,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Change {
+pub struct ModelChange {
     pub id: String,
     pub name: String,
     pub materialized: String,
@@ -164,7 +164,7 @@ pub enum Reason {
     KeptHistory,
 }
 
-impl Change {
+impl ModelChange {
     pub fn builds(&self) -> bool {
         matches!(self.action, Action::Create | Action::Replace)
     }

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use crate::hash::Hasher;
 use crate::project::{Manifest, Node, Project};
-use crate::review::state::Inputs;
+use crate::review::state::RenderInputs;
 use crate::sql::Relation;
 use crate::warehouse::Dialect;
 use crate::words::is_listed;
@@ -214,7 +214,7 @@ pub fn checksum(project: &Project) -> String {
     for (id, text) in nodes.chain(macros).collect::<BTreeMap<_, _>>() {
         hasher.add(id).add(text);
     }
-    let Inputs { project_vars, cli_vars, .. } = Inputs::of(project);
+    let RenderInputs { project_vars, cli_vars, .. } = RenderInputs::of(project);
     project_vars.values().fold(hasher.add(cli_vars), |hasher, vars| hasher.add(vars)).finish()
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::follow::Follower;
 use super::history::{Build, Outstanding, Written};
-use super::trace::{Builds, Start, Traces};
+use super::trace::{Builds, OwnChange, Traces};
 use crate::analysis::{Change as Impact, ColumnChange};
 use crate::project::{Node, Project};
 use crate::review::hooks::has_word;
@@ -16,10 +16,14 @@ use crate::review::is_stamp_of;
 const MOST_KEPT: usize = 10;
 
 /// By unique id: what each backfill or edit made up for, with the time that it went live as its `since`.
-pub type Mended = BTreeMap<String, Vec<Outstanding>>;
+pub type Backfills = BTreeMap<String, Vec<Outstanding>>;
 
 /// Moves what has been rolled back from `mended` to `starts`.
-pub fn after_rollbacks(mended: &mut Mended, builds: &Builds, starts: &mut HashMap<String, Start>) {
+pub fn after_rollbacks(
+    mended: &mut Backfills,
+    builds: &Builds,
+    starts: &mut HashMap<String, OwnChange>,
+) {
     for (id, changes) in mended {
         let is_undone = |change: &mut Outstanding| {
             let mut own = builds.get(id).into_iter().flatten();
@@ -36,7 +40,7 @@ pub fn after_other_code(
     follower: &Follower,
     (before, saved): (&Project, Timestamp),
     builds: &Builds,
-    starts: &mut HashMap<String, Start>,
+    starts: &mut HashMap<String, OwnChange>,
 ) {
     let project = follower.now.project;
     let with_history = project.manifest.models().filter(|node| super::nodes::holds_history(node));
@@ -75,7 +79,7 @@ fn written_by(follower: &Follower, node: &Node, build: &Build) -> Impact {
 }
 
 /// Adds what this plan has found to be made up for.
-pub fn remember(mended: &mut Mended, traces: &Traces, builds: &Builds) {
+pub fn remember(mended: &mut Backfills, traces: &Traces, builds: &Builds) {
     for (id, traced) in traces {
         let own = builds.get(*id).map_or(&[][..], Vec::as_slice);
         for (impact, published) in &traced.settled.done {

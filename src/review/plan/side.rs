@@ -8,18 +8,18 @@ use crate::review::hooks;
 use crate::review::stamp::Uses;
 use crate::warehouse::{Dialect, dialect};
 
-pub struct Side<'a> {
+pub struct ProjectVersion<'a> {
     pub project: &'a Project,
     pub renderer: &'a Renderer<'a>,
 }
 
-impl<'a> Side<'a> {
+impl<'a> ProjectVersion<'a> {
     pub fn dialect(&self) -> &'static dyn Dialect {
         dialect::of_adapter(&self.project.target.adapter)
     }
 
     pub fn new(project: &'a Project, renderer: &'a Renderer<'a>) -> Self {
-        Side { project, renderer }
+        ProjectVersion { project, renderer }
     }
 
     /// The SQL of an ordinary run and, where it can differ, of a first run.

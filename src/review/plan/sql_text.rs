@@ -49,7 +49,7 @@ pub fn matches_compiled(dialect: &dyn Dialect, compiled: &str, sql: &str, has_cl
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::review::stamp::Template;
+    use crate::review::stamp::SplitTemplate;
     use crate::warehouse::dialect::of_adapter;
 
     #[test]
@@ -86,7 +86,10 @@ mod tests {
             ] {
                 let (a, b) = (a.replace('@', mark), b.replace('@', mark));
                 assert_eq!(means_the_same(dialect, &a, &b), expected, "{a}");
-                assert_eq!(Template::new(dialect, &a) == Template::new(dialect, &b), expected);
+                assert_eq!(
+                    SplitTemplate::new(dialect, &a) == SplitTemplate::new(dialect, &b),
+                    expected
+                );
                 assert!(!is_same_template(dialect, &a, &b), "{a}");
             }
         }

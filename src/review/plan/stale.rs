@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::follow::{ChangedInputs, Follower};
 use super::history::only;
-use super::side::Side;
+use super::side::ProjectVersion;
 use super::trace::Traces;
-use super::{Action, Change, nodes};
+use super::{Action, ModelChange, nodes};
 use crate::analysis::Change as Impact;
 use crate::project::Node;
 use crate::render::style::{Chunk, Style};
@@ -26,7 +26,7 @@ pub enum KeptRows {
     FromUnknownStart,
 }
 
-pub fn kept_rows(now: &Side, node: &Node) -> KeptRows {
+pub fn kept_rows(now: &ProjectVersion, node: &Node) -> KeptRows {
     if !nodes::is_sql_table(node) {
         return KeptRows::None;
     }
@@ -83,11 +83,11 @@ pub fn all_words<'a>(
     follower: &Follower<'a>,
     nodes: &[&'a Node],
     traces: &Traces,
-    changes: &[Change],
+    changes: &[ModelChange],
 ) -> Vec<String> {
     let manifest = &follower.now.project.manifest;
     let built = changes.iter().filter(|change| change.builds());
-    let changes: HashMap<&str, &Change> = built.map(|change| (&*change.id, change)).collect();
+    let changes: HashMap<&str, &ModelChange> = built.map(|change| (&*change.id, change)).collect();
     let impact = |node: &Node| match changes.get(&*node.unique_id) {
         Some(change) if change.action == Action::Create => Impact::Rows,
         _ => traces.get(&*node.unique_id).map_or(Impact::NOTHING, |traced| traced.impact()),

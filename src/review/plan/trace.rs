@@ -13,7 +13,7 @@ use crate::review::{code_stamp, is_stamp_of};
 
 /// What is known of a node before its parents are looked at.
 #[derive(Default)]
-pub struct Start {
+pub struct OwnChange {
     /// What the state has kept.
     pub earlier: Option<Outstanding>,
     /// What the ledger shows to have been undone since.
@@ -24,7 +24,7 @@ pub struct Start {
     pub is_unbuilt: bool,
 }
 
-impl Start {
+impl OwnChange {
     pub fn is_a_change(&self) -> bool {
         self.own.is_some() || self.earlier.is_some() || !self.reopened.is_empty()
     }
@@ -55,7 +55,7 @@ pub struct Tracer<'a> {
 
 impl<'a> Tracer<'a> {
     /// `nodes` come parents first, and hold all that descends from one of `starts`.
-    pub fn trace(&self, nodes: &[&'a Node], mut starts: HashMap<String, Start>) -> Traces<'a> {
+    pub fn trace(&self, nodes: &[&'a Node], mut starts: HashMap<String, OwnChange>) -> Traces<'a> {
         let (mut traces, mut unsettled) = (Traces::new(), BTreeSet::new());
         for node in nodes.iter().filter(|node| node.materialized() != "ephemeral") {
             let inputs = self.follower.inputs(node);
@@ -75,7 +75,7 @@ impl<'a> Tracer<'a> {
         traces
     }
 
-    fn one(&self, node: &'a Node, start: Start, parents: &[(&'a Node, &Traced)]) -> Traced {
+    fn one(&self, node: &'a Node, start: OwnChange, parents: &[(&'a Node, &Traced)]) -> Traced {
         let project = self.follower.now.project;
         let stamps = start.earlier.as_ref().map(|it| it.stamps.clone()).unwrap_or_default();
         let inherit = |inputs: &ChangedInputs, since| {

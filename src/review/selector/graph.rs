@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::method::Candidate;
+use super::method::SelectableNode;
 use super::term::{ALL_GENERATIONS, Term};
 use crate::error::{Error, Result};
 use crate::project::{Manifest, Node};
@@ -24,30 +24,30 @@ pub fn other_resources(manifest: &Manifest) -> Result<Vec<Node>> {
 }
 
 /// Nodes are known by their place in `candidates`, which is sorted by id.
-pub struct Graph<'m> {
-    pub candidates: Vec<Candidate<'m>>,
+pub struct NodeGraph<'m> {
+    pub candidates: Vec<SelectableNode<'m>>,
     parents: Vec<Vec<usize>>,
     children: Vec<Vec<usize>>,
 }
 
-impl<'m> Graph<'m> {
+impl<'m> NodeGraph<'m> {
     pub fn new(manifest: &'m Manifest, others: &'m [Node]) -> Self {
         let nodes = manifest.nodes.values().chain(manifest.sources.values()).chain(others);
-        let mut candidates: Vec<_> = nodes.map(Candidate::alone).collect();
+        let mut candidates: Vec<_> = nodes.map(SelectableNode::alone).collect();
         candidates.sort_by_key(|candidate| &candidate.node.unique_id);
         mark_packages(&mut candidates, manifest.metadata.project_name.as_deref());
 
         let ids = candidates.iter().map(|candidate| &candidate.node.unique_id);
-        let places: HashMap<_, _> = ids.zip(0..).collect();
+        let indexes: HashMap<_, _> = ids.zip(0..).collect();
         let mut parents = vec![Vec::new(); candidates.len()];
         let mut children = parents.clone();
         for (at, candidate) in candidates.iter().enumerate() {
-            for &parent in candidate.node.depends_on.nodes.iter().filter_map(|id| places.get(id)) {
+            for &parent in candidate.node.depends_on.nodes.iter().filter_map(|id| indexes.get(id)) {
                 parents[at].push(parent);
                 children[parent].push(at);
             }
         }
-        Graph { candidates, parents, children }
+        NodeGraph { candidates, parents, children }
     }
 
     pub fn node(&self, at: usize) -> &'m Node {
@@ -56,8 +56,8 @@ impl<'m> Graph<'m> {
 
     /// What the term's method matches, with the relatives that it asks for.
     pub fn select(&self, term: &Term) -> HashSet<usize> {
-        let places = 0..self.candidates.len();
-        let named = places.filter(|at| term.method.matches(&self.candidates[*at])).collect();
+        let indexes = 0..self.candidates.len();
+        let named = indexes.filter(|at| term.method.matches(&self.candidates[*at])).collect();
         if term.childrens_parents {
             let descendants = walk(&self.children, &named, ALL_GENERATIONS);
             return walk(&self.parents, &descendants, ALL_GENERATIONS);
@@ -86,7 +86,7 @@ impl<'m> Graph<'m> {
 }
 
 /// dbt looks for a `path:` in the root project, so a package's node has only the paths found there.
-fn mark_packages(candidates: &mut [Candidate], root: Option<&str>) {
+fn mark_packages(candidates: &mut [SelectableNode], root: Option<&str>) {
     let Some(root) = root else { return };
     let (own, packaged): (Vec<_>, Vec<_>) =
         candidates.iter_mut().partition(|candidate| candidate.node.package_name == root);

@@ -23,7 +23,7 @@ pub enum Method {
 }
 
 /// A node, with what the methods would otherwise work out for each term.
-pub struct Candidate<'m> {
+pub struct SelectableNode<'m> {
     pub node: &'m Node,
     dotted_path: String,
     pub is_in_root: bool,
@@ -31,12 +31,12 @@ pub struct Candidate<'m> {
     pub paths: Vec<&'m Path>,
 }
 
-impl<'m> Candidate<'m> {
+impl<'m> SelectableNode<'m> {
     pub fn alone(node: &'m Node) -> Self {
         let described_in = node.patch_path.as_deref().and_then(|at| at.split_once("://"));
         let paths = Path::new(&node.original_file_path).ancestors();
         let paths = paths.chain(described_in.map(|(_, path)| Path::new(path))).collect();
-        Candidate { node, dotted_path: node.fqn.join("."), is_in_root: true, paths }
+        SelectableNode { node, dotted_path: node.fqn.join("."), is_in_root: true, paths }
     }
 }
 
@@ -82,7 +82,7 @@ impl Method {
         })
     }
 
-    pub fn matches(&self, candidate: &Candidate) -> bool {
+    pub fn matches(&self, candidate: &SelectableNode) -> bool {
         let node = candidate.node;
         match self {
             Method::Fqn(name) => node.resource_type != "source" && name.matches(candidate),
@@ -121,7 +121,7 @@ impl Method {
     }
 
     pub fn names_outright(&self, node: &Node) -> bool {
-        let candidate = Candidate::alone(node);
+        let candidate = SelectableNode::alone(node);
         let is_exact = match self {
             Method::Fqn(Name { text, .. }) => {
                 *text == node.name
@@ -198,7 +198,7 @@ impl Name {
         Name { text: text.into(), wildcard: Wildcard::new(text), versioned }
     }
 
-    fn matches(&self, Candidate { node, dotted_path, .. }: &Candidate) -> bool {
+    fn matches(&self, SelectableNode { node, dotted_path, .. }: &SelectableNode) -> bool {
         let is_leaf = match &node.fqn[..] {
             [.., name, version] if !node.version.is_null() => {
                 self.is_leaf(name) || self.versioned == format!("{name}_{version}")

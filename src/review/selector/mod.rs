@@ -6,8 +6,8 @@ mod term;
 
 use std::collections::HashSet;
 
-use self::graph::Graph;
-use self::method::{Candidate, Method};
+use self::graph::NodeGraph;
+use self::method::{Method, SelectableNode};
 use self::term::{Term, unsupported};
 use crate::error::{Error, Result, nearest};
 use crate::project::{Manifest, Node};
@@ -23,7 +23,7 @@ type Union = Vec<Vec<Term>>;
 
 /// Ordered so that `min` is "and", and `max` is "or".
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
+enum Membership {
     No,
     Unknown,
     Yes,
@@ -49,7 +49,7 @@ impl Selection {
     /// The selected models, seeds and snapshots: parents first, and otherwise by id.
     pub fn nodes<'m>(&self, manifest: &'m Manifest) -> Result<Vec<&'m Node>> {
         let others = graph::other_resources(manifest)?;
-        let graph = Graph::new(manifest, &others);
+        let graph = NodeGraph::new(manifest, &others);
         let selected = self.resolve(&graph, &[])?;
         let ordered = graph.parents_first().into_iter().filter(|at| selected.contains(at));
         let nodes = ordered.filter_map(|at| manifest.nodes.get(&graph.node(at).unique_id));
@@ -63,7 +63,7 @@ impl Selection {
             return Ok(manifest.models().collect());
         }
         let others = graph::other_resources(manifest)?;
-        let graph = Graph::new(manifest, &others);
+        let graph = NodeGraph::new(manifest, &others);
         let selected = self.resolve(&graph, gone)?;
         let ids: HashSet<_> = selected.iter().map(|at| &graph.node(*at).unique_id).collect();
         Ok(manifest.models().filter(|model| ids.contains(&model.unique_id)).collect())
@@ -82,23 +82,23 @@ impl Selection {
 
     /// Whether a model that is gone would surely be selected. Its config and edges went with it.
     pub fn surely_holds(&self, gone: &Node) -> bool {
-        let gone = Candidate::alone(gone);
+        let gone = SelectableNode::alone(gone);
         let of_term = |term: &Term| match term.method.matches(&gone) {
-            true => Verdict::Yes,
-            false if term.method.reads_config() || term.has_relatives() => Verdict::Unknown,
-            false => Verdict::No,
+            true => Membership::Yes,
+            false if term.method.reads_config() || term.has_relatives() => Membership::Unknown,
+            false => Membership::No,
         };
         let of_union = |union: &Union| {
             let verdicts = union.iter().filter_map(|terms| terms.iter().map(of_term).min());
             verdicts.max()
         };
-        of_union(&self.select).unwrap_or(Verdict::Yes) == Verdict::Yes
-            && of_union(&self.exclude).unwrap_or(Verdict::No) == Verdict::No
+        of_union(&self.select).unwrap_or(Membership::Yes) == Membership::Yes
+            && of_union(&self.exclude).unwrap_or(Membership::No) == Membership::No
     }
 
     /// The places in `graph` of all that is selected.
-    fn resolve(&self, graph: &Graph, gone: &[&Node]) -> Result<HashSet<usize>> {
-        let gone: Vec<_> = gone.iter().map(|node| Candidate::alone(node)).collect();
+    fn resolve(&self, graph: &NodeGraph, gone: &[&Node]) -> Result<HashSet<usize>> {
+        let gone: Vec<_> = gone.iter().map(|node| SelectableNode::alone(node)).collect();
         let of_term = |term: &Term, must_match: bool| {
             let found = graph.select(term);
             let names_gone = || gone.iter().any(|node| term.method.matches(node));
@@ -124,7 +124,7 @@ impl Selection {
     }
 }
 
-fn selects_nothing(term: &Term, graph: &Graph) -> Error {
+fn selects_nothing(term: &Term, graph: &NodeGraph) -> Error {
     let nodes = graph.candidates.iter().map(|candidate| candidate.node);
     let models = nodes.filter(|node| node.resource_type == "model");
     let near = match &term.method {

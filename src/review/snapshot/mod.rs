@@ -14,7 +14,7 @@ use jiff::civil::{Date, date};
 use serde::Serialize;
 
 use self::answers::Answers;
-use self::columns::{Catalog, Columns};
+use self::columns::{ColumnCatalog, Columns};
 use self::machine::Scrubber;
 pub use self::modes::Gap;
 use self::modes::Modes;
@@ -34,7 +34,7 @@ const BATCH: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum State {
+pub enum SnapshotStatus {
     Changed,
     Missing,
     /// Its model is gone, or no longer covered.
@@ -43,21 +43,21 @@ pub enum State {
 
 /// A file that differs from what the project gives.
 #[derive(Serialize)]
-pub struct Change {
+pub struct SnapshotChange {
     /// From the project's root.
     pub path: String,
     pub model: String,
-    pub state: State,
+    pub state: SnapshotStatus,
     #[serde(skip)]
     pub before: String,
     #[serde(skip)]
     pub after: String,
 }
 
-impl Change {
+impl SnapshotChange {
     pub fn apply(&self, root: &Path) -> Result<()> {
         let path = root.join(&self.path);
-        if self.state == State::Orphaned {
+        if self.state == SnapshotStatus::Orphaned {
             return Ok(fs_err::remove_file(path)?);
         }
         if !self.before.trim().is_empty() && !file::is_ours(&self.path, &self.before)? {
@@ -89,7 +89,7 @@ pub struct Tally {
     pub errors: Vec<Error>,
 }
 
-pub struct Options {
+pub struct SnapshotOptions {
     pub selection: Selection,
     pub clock: Clock,
     /// Ask the warehouse what models want to know, and save its answers.
@@ -101,8 +101,8 @@ pub struct Options {
 /// Compares the selected models with their files, and hands each difference to `on_change`, in order.
 pub fn compare(
     mut project: Project,
-    Options { selection, clock, record, check }: Options,
-    mut on_change: impl FnMut(Change) -> Result<()>,
+    SnapshotOptions { selection, clock, record, check }: SnapshotOptions,
+    mut on_change: impl FnMut(SnapshotChange) -> Result<()>,
 ) -> Result<Tally> {
     Arc::get_mut(&mut project.manifest).map(modes::spare_own_columns);
     let (root, folder) = (&project.file.root, file::folder(&project.target.name));
@@ -114,7 +114,8 @@ pub fn compare(
     }
     let anonymous = machine::anonymous(&project);
     let clock = Clock { pinned: clock.pinned.or(Some(PINNED_DAY)), ..clock };
-    let columns = Columns::new(&anonymous, clock, Catalog::load(&project, &root.join(&folder))?);
+    let columns =
+        Columns::new(&anonymous, clock, ColumnCatalog::load(&project, &root.join(&folder))?);
     let renderer = Renderer::offline(&anonymous, columns.or(&answers), clock);
     let folder = Folder { path: folder, renderer: &renderer, scrubber: &scrubber };
 
@@ -126,7 +127,13 @@ pub fn compare(
 
     for (path, model) in orphans.into_iter().filter(|(_, model)| selection.surely_holds(model)) {
         let (before, after) = (file::read(&root.join(&path))?.unwrap_or_default(), String::new());
-        on_change(Change { path, model: model.unique_id, state: State::Orphaned, before, after })?;
+        on_change(SnapshotChange {
+            path,
+            model: model.unique_id,
+            state: SnapshotStatus::Orphaned,
+            before,
+            after,
+        })?;
     }
     let mut tally = Tally { folder: folder.path.clone(), ..Tally::default() };
     for batch in models.chunks(BATCH) {
@@ -194,7 +201,7 @@ impl Folder<'_> {
         Ok(orphans)
     }
 
-    fn compare(&self, model: &Node) -> Result<(Option<Change>, Option<NotCovered>)> {
+    fn compare(&self, model: &Node) -> Result<(Option<SnapshotChange>, Option<NotCovered>)> {
         let (path, id) = (self.path_of(model), &model.unique_id);
         let before = file::read(&self.renderer.project.file.root.join(&path))?;
         let is_ours = file::is_ours(&path, before.as_deref().unwrap_or_default())?;
@@ -204,12 +211,13 @@ impl Folder<'_> {
         let not_covered =
             gap.map(|gap| NotCovered { model: id.clone(), gap, is_partial: after.is_some() });
         let state = match (&before, &after) {
-            (_, None) => is_ours.then_some(State::Orphaned),
-            (None, _) => Some(State::Missing),
-            _ => (before != after).then_some(State::Changed),
+            (_, None) => is_ours.then_some(SnapshotStatus::Orphaned),
+            (None, _) => Some(SnapshotStatus::Missing),
+            _ => (before != after).then_some(SnapshotStatus::Changed),
         };
         let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
-        let change = state.map(|state| Change { path, model: id.clone(), state, before, after });
+        let change =
+            state.map(|state| SnapshotChange { path, model: id.clone(), state, before, after });
         Ok((change, not_covered))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value as Json;
 
 use super::uses::{builds_a_var_name, quoted_names, vars};
-use super::{CHOOSES_DAYS, Template};
+use super::{CHOOSES_DAYS, SplitTemplate};
 use crate::graph::reachable;
 use crate::hash::Hasher;
 use crate::project::{Node, Project};
@@ -21,19 +21,19 @@ pub fn code_stamp(project: &Project, model: &Node) -> String {
     let dialect = crate::warehouse::dialect::of_adapter(&project.target.adapter);
     let nodes = with_unstored_parents(project, model);
     let code = nodes.iter().map(|node| &*node.raw_code).chain(model.hooks().map(|(_, sql)| sql));
-    let mut templates: Vec<_> = code.map(|code| Template::new(dialect, code)).collect();
+    let mut templates: Vec<_> = code.map(|code| SplitTemplate::new(dialect, code)).collect();
 
     let named_in = |code: &str| -> Vec<usize> {
         let words = code.split(|c: char| !c.is_alphanumeric() && c != '_');
         words.flat_map(|word| manifest.macros_called(word)).copied().collect()
     };
     let first = named_in(&jinja_of(&templates));
-    let mut places = reachable(first.clone(), |at| named_in(&manifest.macros[at].macro_sql));
-    places.extend(first);
-    let mut macros: Vec<_> = places.into_iter().map(|at| &manifest.macros[at]).collect();
+    let mut indexes = reachable(first.clone(), |at| named_in(&manifest.macros[at].macro_sql));
+    indexes.extend(first);
+    let mut macros: Vec<_> = indexes.into_iter().map(|at| &manifest.macros[at]).collect();
     macros.retain(|found| !is_builtin(project, &found.package_name));
     macros.sort_by_key(|found| &found.unique_id);
-    templates.extend(macros.iter().map(|found| Template::new(dialect, &found.macro_sql)));
+    templates.extend(macros.iter().map(|found| SplitTemplate::new(dialect, &found.macro_sql)));
 
     let mut hasher = Hasher::default();
     for template in &templates {
@@ -67,7 +67,7 @@ fn with_unstored_parents<'p>(project: &'p Project, model: &'p Node) -> Vec<&'p N
     [model].into_iter().chain(found.into_values()).collect()
 }
 
-fn jinja_of(templates: &[Template]) -> String {
+fn jinja_of(templates: &[SplitTemplate]) -> String {
     templates.iter().map(|template| template.jinja.as_str()).collect()
 }
 

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value as Json;
 
-pub(super) use self::template::Template;
+pub(super) use self::template::SplitTemplate;
 pub(super) use self::uses::{Uses, env_names};
 use super::plan::own_code;
 use crate::hash::Hasher;
@@ -93,7 +93,7 @@ fn stamp_over_parents(project: &Project, node: &Node, stamps: &HashMap<String, S
         if node.is_python() {
             hasher.add(text.replace("\r\n", "\n"));
         } else {
-            let template = Template::new(dialect, text);
+            let template = SplitTemplate::new(dialect, text);
             hasher.add(template.sql).add(template.jinja);
         }
     }

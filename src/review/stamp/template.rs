@@ -7,18 +7,18 @@ use crate::warehouse::Dialect;
 const TAG: &str = "__jinja__";
 
 #[derive(PartialEq)]
-pub struct Template {
+pub struct SplitTemplate {
     /// The SQL's tokens, a space apart.
     pub sql: String,
     /// The Jinja tags, a line each.
     pub jinja: String,
 }
 
-impl Template {
+impl SplitTemplate {
     pub fn new(dialect: &dyn Dialect, code: &str) -> Self {
         let code = code.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         // In a raw block or after an escaped quote, text cannot be told from layout.
-        let exact = || Template { sql: String::new(), jinja: code.clone() };
+        let exact = || SplitTemplate { sql: String::new(), jinja: code.clone() };
         if code.contains("endraw") {
             return exact();
         }
@@ -49,7 +49,7 @@ impl Template {
             TokenKind::Comment => token.text.contains(TAG),
             _ => true,
         });
-        Template { sql: tokens.flat_map(|token| [token.text, " "]).collect(), jinja }
+        SplitTemplate { sql: tokens.flat_map(|token| [token.text, " "]).collect(), jinja }
     }
 }
 
@@ -101,7 +101,7 @@ mod tests {
 
     fn is_same(a: &str, b: &str) -> bool {
         let dialect = crate::warehouse::dialect::of_adapter("postgres");
-        let (a, b) = (Template::new(dialect, a), Template::new(dialect, b));
+        let (a, b) = (SplitTemplate::new(dialect, a), SplitTemplate::new(dialect, b));
         (a.sql, a.jinja) == (b.sql, b.jinja)
     }
 

@@ -40,7 +40,7 @@ pub struct Token<'a> {
 }
 
 impl Token<'_> {
-    pub fn place(&self) -> Range<usize> {
+    pub fn span(&self) -> Range<usize> {
         self.start..self.start + self.text.len()
     }
 
@@ -70,7 +70,7 @@ pub fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> {
     for token in enclosed.chain([rest]) {
         tokens.extend(plain_tokens(sql, plain_start..token.start));
         tokens.extend((!token.text.is_empty()).then_some(token));
-        plain_start = token.place().end;
+        plain_start = token.span().end;
     }
     tokens.into_iter()
 }
@@ -124,12 +124,12 @@ pub fn is_readable(sql: &str) -> bool {
 
 /// `sql` with each of some places replaced. One that overlaps an earlier one is passed over.
 pub fn edited(sql: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
-    edits.sort_by_key(|(place, _)| (place.start, std::cmp::Reverse(place.end)));
+    edits.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
     let (mut edited, mut copied) = (String::with_capacity(sql.len()), 0);
-    for (place, text) in edits {
-        if let Some(between) = sql.get(copied..place.start) {
+    for (span, text) in edits {
+        if let Some(between) = sql.get(copied..span.start) {
             edited.extend([between, &text]);
-            copied = place.end;
+            copied = span.end;
         }
     }
     edited + &sql[copied..]

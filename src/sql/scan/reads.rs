@@ -28,7 +28,7 @@ pub struct NamePart {
 #[derive(Debug, Clone)]
 pub struct TableRead {
     pub name: Vec<NamePart>,
-    pub place: Range<usize>,
+    pub span: Range<usize>,
     /// The last part of the name as SQL, unless the query gives the table an alias.
     pub implied_alias: Option<String>,
     /// It asks for other rows than a plain read gives, as `only` and `for version as of` do.
@@ -314,7 +314,7 @@ impl<'a> Scanner<'a> {
         let after_alias = end + usize::from(has_alias) + usize::from(self.is(end, "as"));
         self.found.tables.push(TableRead {
             name,
-            place: self.tokens[start].start..self.tokens[end - 1].place().end,
+            span: self.tokens[start].start..self.tokens[end - 1].span().end,
             implied_alias: (!has_alias).then_some(alias),
             has_modifier: self.is(before, "only") || self.is_past(end) || self.is_past(after_alias),
             may_be_cte: false,
@@ -337,11 +337,11 @@ pub fn replace_reads(sql: &str, replacements: &[(&TableRead, String)]) -> String
     let mut edits: Vec<(Range<usize>, String)> = Vec::new();
     for (read, text) in replacements {
         let Some(alias) = &read.implied_alias else {
-            edits.push((read.place.clone(), text.clone()));
+            edits.push((read.span.clone(), text.clone()));
             continue;
         };
-        edits.push((read.place.clone(), format!("{text} as {alias}")));
-        edits.extend(column_prefixes(&tokens, &read.name).map(|place| (place, alias.clone())));
+        edits.push((read.span.clone(), format!("{text} as {alias}")));
+        edits.extend(column_prefixes(&tokens, &read.name).map(|span| (span, alias.clone())));
     }
     edited(sql, edits)
 }
@@ -360,7 +360,7 @@ fn column_prefixes<'t>(
         let has_database = last >= 4 && is_dot(last - 3);
         let first = if has_database { last - 4 } else { last - 2 };
         (spells(last, name) && spells(last - 2, schema))
-            .then(|| tokens[first].start..tokens[last].place().end)
+            .then(|| tokens[first].start..tokens[last].span().end)
     })
 }
 

@@ -15,13 +15,13 @@ pub struct Piece {
     pub text: String,
     pub is_name: bool,
     /// For a part of a path, that of the whole.
-    pub place: Range<usize>,
+    pub span: Range<usize>,
 }
 
 impl Piece {
-    fn of(token: &Token, place: Range<usize>) -> Self {
+    fn of(token: &Token, span: Range<usize>) -> Self {
         let name = token.name().map(|name| name.to_lowercase());
-        Piece { is_name: name.is_some(), text: name.unwrap_or_else(|| token.text.into()), place }
+        Piece { is_name: name.is_some(), text: name.unwrap_or_else(|| token.text.into()), span }
     }
 }
 
@@ -31,22 +31,22 @@ pub fn pieces(sql: &str) -> Vec<Piece> {
     if let Some(unknown) = tokens.pop_if(|last| last.kind == TokenKind::Unknown) {
         let is_code =
             |token: &Token| token.kind != TokenKind::Space && !"'\"`".contains(token.text);
-        tokens.extend(plain_tokens(sql, unknown.place()).filter(is_code));
+        tokens.extend(plain_tokens(sql, unknown.span()).filter(is_code));
     }
     let (mut pieces, mut rest) = (Vec::new(), &tokens[..]);
     while let [token, ..] = rest {
         if let Some(path) = path_in_call(rest) {
-            let place = token.start..rest[3].start + 1;
-            pieces.extend(code(path).map(|part| Piece::of(&part, place.clone())));
+            let span = token.start..rest[3].start + 1;
+            pieces.extend(code(path).map(|part| Piece::of(&part, span.clone())));
             rest = &rest[4..];
             continue;
         }
-        let piece = Piece::of(token, token.place());
+        let piece = Piece::of(token, token.span());
         if token.text.starts_with('`') {
             let part = |text: &str, is_name| Piece {
                 text: text.into(),
                 is_name,
-                place: piece.place.clone(),
+                span: piece.span.clone(),
             };
             let parts = piece.text.split('.').flat_map(|name| [part(".", false), part(name, true)]);
             pieces.extend(parts.skip(1));
@@ -79,7 +79,7 @@ pub fn may_hide(sql: &str, relation: &Relation) -> bool {
         TokenKind::String => {
             let text = token.text.trim_matches(['\'', '$']);
             code(text).any(|word| word.is_word("select") || word.is_word("from"))
-                && mentions(text, relation).into_iter().any(|place| text[place].contains('.'))
+                && mentions(text, relation).into_iter().any(|span| text[span].contains('.'))
         }
         TokenKind::Unknown => true,
         TokenKind::Quoted => {
@@ -114,7 +114,7 @@ pub fn mentions(sql: &str, relation: &Relation) -> Vec<Range<usize>> {
     let pieces = pieces(sql);
     let is = |at: usize, text: &str| pieces.get(at).is_some_and(|piece| piece.text == text);
     let ends_its_path =
-        |at: usize| pieces.get(at + 1).is_none_or(|next| next.place != pieces[at].place);
+        |at: usize| pieces.get(at + 1).is_none_or(|next| next.span != pieces[at].span);
     let candidates: Vec<usize> = (1..pieces.len())
         .filter(|&at| pieces[at].is_name && is(at, &name) && ends_its_path(at))
         .collect();
@@ -126,47 +126,47 @@ pub fn mentions(sql: &str, relation: &Relation) -> Vec<Range<usize>> {
             let takes_a_value = at >= 4 && (is(at - 2, "distinct") || is(at - 4, "extract"));
             let reads = is(at - 1, "join") || (is(at - 1, "from") && !takes_a_value);
             let is_table = reads && !names_a_cte && !is(at + 1, ".") && !is(at + 1, "(");
-            return is_table.then_some(pieces[at].place.start);
+            return is_table.then_some(pieces[at].span.start);
         }
         let at = at.checked_sub(2).filter(|&at| is(at, &schema))?;
         if at < 2 || !is(at - 1, ".") {
-            return Some(pieces[at].place.start);
+            return Some(pieces[at].span.start);
         }
-        let Piece { text, place, .. } = &pieces[at - 2];
+        let Piece { text, span, .. } = &pieces[at - 2];
         match &relation.database {
             Some(database) if database.to_lowercase() != *text => {
                 // BigQuery takes `my-project` with no quotes.
-                let before = sql[..place.end].strip_suffix(database.as_str())?;
+                let before = sql[..span.end].strip_suffix(database.as_str())?;
                 let is_whole = !before.ends_with(|c: char| c.is_alphanumeric() || "-_".contains(c));
                 (database.contains('-') && is_whole).then_some(before.len())
             }
-            _ => Some(place.start),
+            _ => Some(span.start),
         }
     };
-    candidates.iter().filter_map(|&at| Some(start(at)?..pieces[at].place.end)).collect()
+    candidates.iter().filter_map(|&at| Some(start(at)?..pieces[at].span.end)).collect()
 }
 
 /// `sql` with `replacement` wherever it names `relation`.
 pub fn replace_relation(sql: &str, relation: &Relation, replacement: &str) -> String {
-    let places = mentions(sql, relation).into_iter();
-    edited(sql, places.map(|place| (place, replacement.to_owned())).collect())
+    let spans = mentions(sql, relation).into_iter();
+    edited(sql, spans.map(|span| (span, replacement.to_owned())).collect())
 }
 
 /// As `replace_relation`, but the table is still called `alias` in the query, so that `orders.id` goes on working.
 pub fn replace_table(sql: &str, relation: &Relation, replacement: &str, alias: &str) -> String {
-    let places = mentions(sql, relation);
-    let tokens: Vec<Token> = places.first().map_or(Vec::new(), |_| code(sql).collect());
-    let edit = |place: Range<usize>| {
+    let spans = mentions(sql, relation);
+    let tokens: Vec<Token> = spans.first().map_or(Vec::new(), |_| code(sql).collect());
+    let edit = |span: Range<usize>| {
         let [first, next] =
-            [place.start, place.end].map(|byte| tokens.partition_point(|token| token.start < byte));
+            [span.start, span.end].map(|byte| tokens.partition_point(|token| token.start < byte));
         let text = match tokens.get(next).map(|next| next.text) {
             Some(".") => alias.to_owned(),
             _ if has_alias(&tokens, first..next) => replacement.to_owned(),
             _ => format!("{replacement} as {alias}"),
         };
-        (place, text)
+        (span, text)
     };
-    edited(sql, places.into_iter().map(edit).collect())
+    edited(sql, spans.into_iter().map(edit).collect())
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::civil::Date;
 
-use crate::backfill::check::Finding;
+use crate::backfill::check::CheckFinding;
 use crate::compare::DayDiff;
 use crate::ui::{count, number};
 
@@ -20,7 +20,7 @@ pub const KEYS: [(&str, &str); 4] =
     [("agrees", "same"), ("drift", "drift"), ("pending", "pending"), ("unknown", "not compared")];
 
 /// Empty for a table with no days.
-pub fn calendar(finding: &Finding) -> String {
+pub fn calendar(finding: &CheckFinding) -> String {
     let days = finding.diff.as_ref().map_or(&[][..], |diff| diff.dated());
     let year = |entry: &DayDiff| Some(entry.day?.year());
     let drifted: BTreeSet<i16> = days.iter().filter(|it| it.differs()).filter_map(year).collect();
@@ -56,7 +56,7 @@ fn months(year: i16) -> String {
     (1..=12).filter_map(|month| Date::new(year, month, 1).ok()).map(label).collect()
 }
 
-fn square(finding: &Finding, entry: &DayDiff) -> Option<String> {
+fn square(finding: &CheckFinding, entry: &DayDiff) -> Option<String> {
     let (day, rows) = (entry.day?, count(entry.old.rows, "row"));
     let (class, title) = if entry.differs() {
         let counts = entry.counts;

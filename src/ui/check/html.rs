@@ -2,28 +2,28 @@
 
 use super::calendar::{KEYS, calendar};
 use super::words::{self, OVERVIEW, headline, result, row_counts};
-use crate::backfill::check::{Finding, Verdict};
+use crate::backfill::check::{CheckFinding, CheckVerdict};
 use crate::ui::diff::html::{code, escaped, figure_with_keys, page, row_tables, table};
 use crate::ui::diff::words::Grid;
 use crate::ui::number;
 
 const MOST_STRETCHES: usize = 100;
 
-pub fn html(findings: &[Finding]) -> String {
+pub fn html(findings: &[CheckFinding]) -> String {
     let in_order = words::worst_first(findings);
     let mut body = if findings.len() > 1 { overview(&in_order) } else { String::new() };
     body.extend(in_order.iter().enumerate().map(|(at, finding)| section(at, finding)));
     page("check", &headline(findings), &body)
 }
 
-fn badge(finding: &Finding) -> String {
-    let is_right = finding.result == Verdict::Same || finding.is_repaired;
+fn badge(finding: &CheckFinding) -> String {
+    let is_right = finding.result == CheckVerdict::Same || finding.is_repaired;
     let class = if is_right { "same" } else { "different" };
     format!(r#"<span class="badge {class}">{}</span>"#, result(finding))
 }
 
-fn overview(findings: &[&Finding]) -> String {
-    let row = |(at, finding): (usize, &&Finding)| {
+fn overview(findings: &[&CheckFinding]) -> String {
+    let row = |(at, finding): (usize, &&CheckFinding)| {
         let link = format!(r##"<a href="#table-{at}">{}</a>"##, escaped(&finding.model));
         let counts = finding.diff.as_ref().map(|diff| diff.rows.counts);
         let counts = counts.map(|it| [it.added, it.removed, it.changed].map(number));
@@ -36,7 +36,7 @@ fn overview(findings: &[&Finding]) -> String {
     format!("<section>{}</section>\n", table("overview", &grid))
 }
 
-fn section(at: usize, finding: &Finding) -> String {
+fn section(at: usize, finding: &CheckFinding) -> String {
     let remarks = words::remarks(finding, MOST_STRETCHES, code);
     let mut html = format!(
         "<section id=\"table-{at}\">\n<h2>{} {}</h2>\n<p class=\"sides\">{} &nbsp; {}</p>\n<ul class=\"remarks\">\n{}</ul>\n",

@@ -10,17 +10,17 @@ use super::diff::words::plain;
 use super::diff::{markdown_tables, text_tables};
 use super::markdown::{self, code, fenced, head};
 use super::{BOLD, DIM, GREEN, RED, YELLOW, number, size};
-use crate::backfill::check::{Finding, Verdict};
+use crate::backfill::check::{CheckFinding, CheckVerdict};
 
 /// How many runs of days the terminal and a comment name.
 const MOST_STRETCHES: usize = 12;
 
-pub fn text(findings: &[Finding]) -> String {
+pub fn text(findings: &[CheckFinding]) -> String {
     let mut text = format!("{BOLD}Check{BOLD:#}: {}\n", headline(findings));
     for finding in findings {
         let colour = match finding.result {
-            Verdict::Different if !finding.is_repaired => RED,
-            Verdict::NotCompared => YELLOW,
+            CheckVerdict::Different if !finding.is_repaired => RED,
+            CheckVerdict::NotCompared => YELLOW,
             _ => GREEN,
         };
         let (model, result) = (plain(&finding.model), result(finding));
@@ -37,18 +37,18 @@ pub fn text(findings: &[Finding]) -> String {
 }
 
 /// One line for each table that a repair is about to mend.
-pub fn drifted_days(findings: &[Finding]) -> String {
+pub fn drifted_days(findings: &[CheckFinding]) -> String {
     let drifted = findings.iter().filter(|it| it.needs_repair() && it.unrepairable.is_none());
-    let line = |finding: &Finding| {
+    let line = |finding: &CheckFinding| {
         let days = words::drift(finding, MOST_STRETCHES).unwrap_or("rows have drifted".into());
         format!("{BOLD}{}{BOLD:#}: {days}\n", plain(&finding.model))
     };
     drifted.map(line).collect()
 }
 
-pub fn markdown(findings: &[Finding]) -> String {
+pub fn markdown(findings: &[CheckFinding]) -> String {
     let findings_in_order = words::worst_first(findings);
-    let row = |finding: &&Finding| {
+    let row = |finding: &&CheckFinding| {
         let counts = finding.diff.as_ref().map(|diff| diff.rows.counts);
         let counts = counts.map(|it| [it.added, it.removed, it.changed].map(number));
         let days = [finding.days().len(), finding.pending_days.len()].map(|n| number(n as u64));

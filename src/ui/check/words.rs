@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 
-use crate::backfill::check::{Finding, Verdict};
+use crate::backfill::check::{CheckFinding, CheckVerdict};
 use crate::ui::diff::words::{Mark, before_and_after, column_remarks, row_remarks};
 use crate::ui::{count, number};
 use crate::window::{Window, add_days, join};
@@ -10,23 +10,23 @@ use crate::window::{Window, add_days, join};
 pub const OVERVIEW: [&str; 8] =
     ["model", "result", "rows", "drifted days", "pending days", "added", "removed", "changed"];
 
-pub fn result(finding: &Finding) -> &'static str {
+pub fn result(finding: &CheckFinding) -> &'static str {
     match (finding.result, &finding.diff) {
-        (Verdict::Different, _) if finding.is_repaired => "repaired",
-        (Verdict::Different, _) => "different",
-        (Verdict::Same, _) => "same",
-        (Verdict::NotCompared, Some(_)) => "not compared in full",
-        (Verdict::NotCompared, None) => "not compared",
+        (CheckVerdict::Different, _) if finding.is_repaired => "repaired",
+        (CheckVerdict::Different, _) => "different",
+        (CheckVerdict::Same, _) => "same",
+        (CheckVerdict::NotCompared, Some(_)) => "not compared in full",
+        (CheckVerdict::NotCompared, None) => "not compared",
     }
 }
 
-pub fn worst_first(findings: &[Finding]) -> Vec<&Finding> {
+pub fn worst_first(findings: &[CheckFinding]) -> Vec<&CheckFinding> {
     let mut sorted: Vec<_> = findings.iter().collect();
-    sorted.sort_by_key(|it| (!it.needs_repair(), !it.is_repaired, it.result == Verdict::Same));
+    sorted.sort_by_key(|it| (!it.needs_repair(), !it.is_repaired, it.result == CheckVerdict::Same));
     sorted
 }
 
-pub fn headline(findings: &[Finding]) -> String {
+pub fn headline(findings: &[CheckFinding]) -> String {
     if findings.is_empty() {
         return "No model keeps history. Name a table to check it.".into();
     }
@@ -38,13 +38,13 @@ pub fn headline(findings: &[Finding]) -> String {
     format!("{}.", counts.join(", "))
 }
 
-pub fn row_counts(finding: &Finding) -> String {
+pub fn row_counts(finding: &CheckFinding) -> String {
     let diff = finding.diff.as_ref();
     before_and_after(diff.map(|it| number(it.old_rows)), diff.map(|it| number(it.new_rows)))
 }
 
 /// How much was compared.
-pub fn scope(finding: &Finding) -> Option<String> {
+pub fn scope(finding: &CheckFinding) -> Option<String> {
     let diff = finding.diff.as_ref()?;
     let rows = count(diff.old_rows, "row");
     if diff.day_column.is_none() {
@@ -72,13 +72,13 @@ fn listed(days: &[Date], most: usize) -> String {
     text
 }
 
-pub fn drift(finding: &Finding, most: usize) -> Option<String> {
+pub fn drift(finding: &CheckFinding, most: usize) -> Option<String> {
     let days = finding.days();
     let how_many = count(days.len() as u64, "day");
     (!days.is_empty()).then(|| format!("drift on {how_many}: {}", listed(&days, most)))
 }
 
-pub fn remarks(finding: &Finding, most: usize, mark: Mark) -> Vec<String> {
+pub fn remarks(finding: &CheckFinding, most: usize, mark: Mark) -> Vec<String> {
     let mut lines = Vec::from_iter(drift(finding, most));
     if let Some(diff) = &finding.diff {
         let column = diff.day_column.as_deref().filter(|_| finding.has_undated_drift());

@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::project::{Project, Target};
 
 /// What we have for one dbt adapter.
-struct Adapter {
+struct Registration {
     dialect: &'static dyn Dialect,
     /// None if tables cannot be rebuilt beside themselves.
     engine: fn(&Target) -> Option<&'static dyn Engine>,
@@ -30,57 +30,58 @@ struct Adapter {
 type Profile = serde_json::Map<String, serde_json::Value>;
 
 /// `name` is a profile's `type`.
-fn adapter(name: &str) -> Adapter {
-    let bridged = |dialect| Adapter {
+fn adapter(name: &str) -> Registration {
+    let bridged = |dialect| Registration {
         dialect,
         engine: |_| None,
         connector: |_| Box::new(Bridged { holds_a_file: false }),
         from_dbt_2: |_| Ok(()),
     };
     match name {
-        "athena" => Adapter {
+        "athena" => Registration {
             engine: |_| Some(&athena::Athena),
             connector: |_| Box::new(athena::Athena),
             ..bridged(&athena::Athena)
         },
-        "bigquery" => Adapter {
+        "bigquery" => Registration {
             dialect: &bigquery::BigQuery,
             engine: |_| Some(&bigquery::BigQuery),
             connector: |_| Box::new(bigquery::BigQuery),
             from_dbt_2: bigquery::profile::from_dbt_2,
         },
-        "databricks" => Adapter {
+        "databricks" => Registration {
             from_dbt_2: portable::databricks_from_dbt_2,
             ..bridged(&portable::DATABRICKS)
         },
-        "duckdb" => Adapter {
+        "duckdb" => Registration {
             engine: |_| Some(&duckdb::DuckDb),
             connector: |_| Box::new(Bridged { holds_a_file: true }),
             ..bridged(&duckdb::DuckDb)
         },
-        "postgres" => Adapter {
+        "postgres" => Registration {
             engine: |_| Some(&postgres::Postgres),
             connector: |_| Box::<postgres::Client>::default(),
             ..bridged(&postgres::Postgres)
         },
-        "presto" => Adapter {
+        "presto" => Registration {
             engine: trino::engine_of,
             connector: |_| Box::new(trino::Client::new(Family::Presto)),
             ..bridged(&trino::TRINO)
         },
-        "redshift" => {
-            Adapter { from_dbt_2: portable::redshift_from_dbt_2, ..bridged(&portable::REDSHIFT) }
-        }
-        "snowflake" => Adapter {
+        "redshift" => Registration {
+            from_dbt_2: portable::redshift_from_dbt_2,
+            ..bridged(&portable::REDSHIFT)
+        },
+        "snowflake" => Registration {
             engine: |_| Some(&snowflake::Snowflake),
             from_dbt_2: snowflake::profile::from_dbt_2,
             ..bridged(&snowflake::Snowflake)
         },
-        "spark" => Adapter {
+        "spark" => Registration {
             connector: |target| Box::new(Bridged { holds_a_file: spark::is_local(target) }),
             ..bridged(&spark::Spark)
         },
-        "trino" => Adapter {
+        "trino" => Registration {
             engine: trino::engine_of,
             connector: |_| Box::new(trino::Client::new(Family::Trino)),
             ..bridged(&trino::TRINO)

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use backstitch::backfill::check::{CheckOptions, Finding, check};
+use backstitch::backfill::check::{CheckFinding, CheckOptions, check};
 use backstitch::render::Mode;
 use backstitch::warehouse::{Access, Fault, Interrupt, SqlError, Warehouse};
 use jiff::civil::date;
@@ -26,7 +26,7 @@ fn build(lab: &Lab) {
     run(lab, "backfill path:models").ok();
 }
 
-fn check_through(lab: &Lab, name: &str, options: CheckOptions, tap: Tap) -> Finding {
+fn check_through(lab: &Lab, name: &str, options: CheckOptions, tap: Tap) -> CheckFinding {
     let (project, interrupt) = (wire::load(lab), Interrupt::default());
     let warehouse = Warehouse::new(&project, Access::Read);
     let env = wire::env(&project, &warehouse, &interrupt, tap);
@@ -76,8 +76,9 @@ fn it_reads_once_at_one_moment_and_in_chunks_if_it_must() {
     let whole = check_through(&lab, "lagged", CheckOptions::default(), wire::untouched());
     let by_keys = check_through(&lab, "lagged", CheckOptions::default(), cramped("& 65535"));
     assert!(whole.days().len() > 2);
-    let summary =
-        |it: &Finding| json!(["days", "by_day", "live_rows"].map(|key| json!(it)[key].clone()));
+    let summary = |it: &CheckFinding| {
+        json!(["days", "by_day", "live_rows"].map(|key| json!(it)[key].clone()))
+    };
     assert_eq!(summary(&by_keys), summary(&whole));
 
     // Once the digests are taken, a row comes, and the one that had drifted is put right.

@@ -1,6 +1,6 @@
 //! Native SQL against the bytes of `dbt compile`.
 
-use backstitch::project::{Options, Project};
+use backstitch::project::{Project, ProjectOptions};
 use backstitch::render::{Mode, Renderer, Request};
 use backstitch::ui::Ui;
 use backstitch::warehouse::{Access, Warehouse};
@@ -20,12 +20,12 @@ fn uses_the_whole_context(lab: Lab) {
     let vars = "{given: [1, 2024-06-01], where: cli}";
     lab.dbt(&["compile", "--vars", vars]).ok();
 
-    let options = Options {
+    let options = ProjectOptions {
         cwd: lab.dir.clone(),
         dbt: Some(lab.dbt.clone()),
         vars: Some(vars.into()),
         env: std::env::vars().collect(),
-        ..Options::default()
+        ..ProjectOptions::default()
     };
     let project =
         Project::load(&options, std::sync::Arc::new(Ui::new(false, true, false))).unwrap();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use backstitch::compare::{Counts, Pair, Rules, Settings, Side, TableDiff, compare};
+use backstitch::compare::{CompareSettings, Counts, Pair, Rules, Side, TableDiff, compare};
 use backstitch::sql::time::{TimeColumn, TimeType};
 use backstitch::ui;
 use backstitch::warehouse::{
@@ -116,7 +116,7 @@ fn counts_rows_and_sums_each_day(lab: Lab) {
     let sum = |terms: [&str; 3]| terms.map(|term| dialect.as_float(term)).join(" + ");
     let (up, down) = (sum(["0.1", "0.2", "0.3"]), sum(["0.3", "0.2", "0.1"]));
     let (mut by_id, keyless_rules) =
-        (Rules::new(&Settings::default()), Rules::new(&Settings::default()));
+        (Rules::new(&CompareSettings::default()), Rules::new(&CompareSettings::default()));
     by_id.keys = vec![vec!["no_such_column".into()], vec!["kind".into()], vec!["ID".into()]];
     let sides = [
         side("live", &old, &format!("{up} as x, cast(1 as integer) as n, 'a' as gone")),
@@ -189,14 +189,14 @@ fn digests_spare_the_rows_and_the_rest_says_where(lab: Lab) {
     let project = project(&lab, "");
     let warehouse = Warehouse::new(&project, Access::Read);
     let (dialect, mut session) = (warehouse.dialect(), warehouse.connect().unwrap());
-    let mut diff = |old: &str, new: &str, settings: &Settings, refusals| {
+    let mut diff = |old: &str, new: &str, settings: &CompareSettings, refusals| {
         let mut rules = Rules::new(settings);
         rules.keys = vec![vec!["order_id".into()]];
         let sides = [old, new].map(numbered);
         let pair = Pair::new("t".into(), sides, Some(date_column("d")), &rules);
         compare(&mut Cramped(&mut *session, refusals), &warehouse, &pair).unwrap()
     };
-    let (usual, float) = (Settings::default(), |value: &str| dialect.as_float(value));
+    let (usual, float) = (CompareSettings::default(), |value: &str| dialect.as_float(value));
     let odd = format!(
         "case n when 0 then {} when 1 then {} when 2 then {} when 3 then null else {} end",
         float("'NaN'"),
@@ -210,7 +210,8 @@ fn digests_spare_the_rows_and_the_rest_says_where(lab: Lab) {
     let old = format!("d, {}, cast(n as integer) as small", noisy(["0.1", "0.2", "0.3"]));
     let new = format!("d, {}, cast(n as bigint) as small", noisy(["0.3", "0.2", "0.1"]));
     assert_eq!(diff(&old, &new, &usual, 99).rows.counts.total(), 0);
-    let ignoring = Settings { ignore_columns: vec!["STAMP".into()], ..Settings::default() };
+    let ignoring =
+        CompareSettings { ignore_columns: vec!["STAMP".into()], ..CompareSettings::default() };
     let stamped = diff("d, 1 as stamp", "d, 2 as stamp", &ignoring, 99);
     assert!(stamped.is_same() && stamped.ignored_columns[0].name == "stamp");
 
@@ -238,7 +239,7 @@ fn digests_spare_the_rows_and_the_rest_says_where(lab: Lab) {
     let found = diff(&old, &new, &usual, 0);
     assert_eq!(found.summed_columns, ["amount"]);
     assert!(text(found).contains("all 9 changed rows have country = 'J''P'\n"));
-    let withheld = diff(&old, &new, &Settings { no_samples: true, ..usual }, 0);
+    let withheld = diff(&old, &new, &CompareSettings { no_samples: true, ..usual }, 0);
     assert_eq!(withheld.rows.counts.changed, 9);
     assert!(!json!(withheld).to_string().contains("J'"));
 }

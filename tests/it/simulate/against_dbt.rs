@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use backstitch::backfill::Env;
-use backstitch::backfill::simulate::{Run, SimulateOptions, TrialKind, simulate};
+use backstitch::backfill::simulate::{SimulateOptions, SimulatedRun, TrialKind, simulate};
 use backstitch::project::Node;
 use backstitch::warehouse::{Access, Connection, Interrupt, Warehouse};
 use backstitch::window::{Clock, add_days};
@@ -79,16 +79,17 @@ fn each_run_leaves_the_table_that_dbt_does(lab: Lab) {
 on_engines!(each_run_leaves_the_table_that_dbt_does: duckdb, postgres);
 
 /// By model: the first build and the five runs after it, each with the rows that it left.
-fn simulated_runs(lab: &Lab) -> BTreeMap<String, Vec<(Run, Vec<String>)>> {
+fn simulated_runs(lab: &Lab) -> BTreeMap<String, Vec<(SimulatedRun, Vec<String>)>> {
     let (project, interrupt, seen) = (load(lab), Interrupt::default(), Mutex::new(BTreeMap::new()));
-    let watch = |node: &Node, trial, run: &Run, connection: &mut dyn Connection, table: &str| {
-        let mut rows: Vec<String> =
-            connection.query(&rows_of(table)).unwrap().texts().flatten().collect();
-        rows.sort();
-        let mut seen = seen.lock().unwrap();
-        let runs: &mut Vec<_> = seen.entry(node.name.clone()).or_default();
-        runs.extend((trial == TrialKind::LastDays && runs.len() < 6).then_some((*run, rows)));
-    };
+    let watch =
+        |node: &Node, trial, run: &SimulatedRun, connection: &mut dyn Connection, table: &str| {
+            let mut rows: Vec<String> =
+                connection.query(&rows_of(table)).unwrap().texts().flatten().collect();
+            rows.sort();
+            let mut seen = seen.lock().unwrap();
+            let runs: &mut Vec<_> = seen.entry(node.name.clone()).or_default();
+            runs.extend((trial == TrialKind::LastDays && runs.len() < 6).then_some((*run, rows)));
+        };
     let warehouse = Warehouse::new(&project, Access::Write);
     let clock = Clock { started: jiff::Timestamp::now(), pinned: None };
     let env = Env::new(&project, &warehouse, clock, &interrupt, &Silent);

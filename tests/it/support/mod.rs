@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use backstitch::project::Options;
+use backstitch::project::ProjectOptions;
 
 use self::driver::Driver;
 pub use self::output::Output;
@@ -208,9 +208,14 @@ impl Lab {
     }
 
     /// For loading the project in this process.
-    pub fn project_options(&self) -> Options {
+    pub fn project_options(&self) -> ProjectOptions {
         let env = [("PYTHONPATH".to_owned(), PYTHON_PATH.to_owned())].into();
-        Options { cwd: self.dir.clone(), dbt: Some(self.dbt.clone()), env, ..Options::default() }
+        ProjectOptions {
+            cwd: self.dir.clone(),
+            dbt: Some(self.dbt.clone()),
+            env,
+            ..ProjectOptions::default()
+        }
     }
 
     pub fn backstitch_command(&self, arguments: &[&str]) -> Command {

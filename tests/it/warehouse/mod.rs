@@ -19,7 +19,7 @@ use backstitch::error::Error;
 use backstitch::log::Log;
 use backstitch::project::dbt::Dbt;
 use backstitch::project::settings::Settings;
-use backstitch::project::{Manifest, Node, Options, Project, Target};
+use backstitch::project::{Manifest, Node, Project, ProjectOptions, Target};
 use backstitch::sql::Relation;
 use backstitch::warehouse::{
     Access, Connection, Engine, Exchange, Fault, Publication, SqlResult, Swap, TableConfig,
@@ -44,7 +44,7 @@ impl Log for Remarks {
 pub fn project(lab: &Lab, keys: &str) -> Project {
     lab.write_profile(keys);
     let env = [("HOME".to_owned(), lab.dir.display().to_string())].into();
-    let options = Options { cwd: lab.dir.clone(), env, ..Options::default() };
+    let options = ProjectOptions { cwd: lab.dir.clone(), env, ..ProjectOptions::default() };
     let file = options.project_file().unwrap();
     let settings = Settings::new(&options.env, &Default::default());
     Project {

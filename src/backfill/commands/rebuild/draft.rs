@@ -8,7 +8,7 @@ use crate::backfill::group::{BackfillRequest, Pool};
 use crate::backfill::ledger::{Run, Table};
 use crate::backfill::model::PinnedClock;
 use crate::backfill::plan::columns::Treatment;
-use crate::backfill::plan::{Chunking, Plan, Queue, Retry, Role, Step};
+use crate::backfill::plan::{Chunking, Queue, Retry, Role, Step, TablePlan};
 use crate::backfill::report::{Cut, Outline, Preview, TableChange};
 use crate::backfill::session::Session;
 use crate::error::{Error, ErrorKind, Result};
@@ -17,7 +17,7 @@ use crate::render::Request;
 use crate::warehouse::{Engine, Fault, RelationKind};
 
 pub enum Draft<'a> {
-    Plan(Box<Plan<'a>>),
+    Plan(Box<TablePlan<'a>>),
     /// It can only be planned against its parents' shadows.
     Later {
         is_resumed: bool,
@@ -53,7 +53,7 @@ impl<'a> Drafts<'a> {
             session.survey(&lives)?;
         }
         for at in request.waves.iter().flatten() {
-            let table = request.tables.iter().zip(&tables).find(|(place, _)| *place == at);
+            let table = request.tables.iter().zip(&tables).find(|(index, _)| *index == at);
             request.follow_columns(session, (*at, table.map(|(_, table)| table)), None)?;
         }
         retry.new_moment = request.has_unfilled_table(tables.iter());
@@ -77,19 +77,19 @@ impl<'a> Drafts<'a> {
         threads: usize,
     ) -> RunResult<Self> {
         let (mut drafts, mut leader) = (BTreeMap::<usize, Draft>::new(), None);
-        let by_place: BTreeMap<usize, &Table> =
+        let by_index: BTreeMap<usize, &Table> =
             request.tables.iter().copied().zip(tables).collect();
         let pool = Pool::new(request.graph.is_one_table());
         for wave in &request.waves {
             let mut waiting =
-                wave.iter().filter_map(|at| Some((*at, *by_place.get(at)?))).peekable();
+                wave.iter().filter_map(|at| Some((*at, *by_index.get(at)?))).peekable();
             while waiting.peek().is_some() {
                 // The others must name the leader, so they wait until it is known.
                 let next: Vec<_> =
                     waiting.by_ref().take(if leader.is_none() { 1 } else { usize::MAX }).collect();
-                let made = pool.run(session, (next, threads), |session, place| {
-                    let leader = leader.unwrap_or(place.0);
-                    Ok((place.0, draft_of(session, request, place, &drafts, (leader, retry))?))
+                let made = pool.run(session, (next, threads), |session, index| {
+                    let leader = leader.unwrap_or(index.0);
+                    Ok((index.0, draft_of(session, request, index, &drafts, (leader, retry))?))
                 });
                 for (at, draft) in made.into_iter().collect::<RunResult<Vec<_>>>()? {
                     leader = leader.or((!matches!(draft, Draft::Nothing)).then_some(at));
@@ -149,7 +149,7 @@ fn draft_of<'a>(
         Vec::new(),
         (retry.clone(), request.env.clock),
     );
-    match (!must_wait).then(|| Plan::make(session, table, member.node, &context)).transpose() {
+    match (!must_wait).then(|| TablePlan::make(session, table, member.node, &context)).transpose() {
         Ok(Some(Some(plan))) => Ok(Draft::Plan(Box::new(plan))),
         Ok(Some(None)) => Ok(Draft::Nothing),
         Ok(None) => Ok(Draft::Later { is_resumed }),
@@ -171,7 +171,7 @@ fn inputs_may_differ(
     at: usize,
     drafts: &BTreeMap<usize, Draft>,
 ) -> bool {
-    let changes_columns = |plan: &Plan| plan.work.live.columns != plan.work.query.columns;
+    let changes_columns = |plan: &TablePlan| plan.work.live.columns != plan.work.query.columns;
     let mut lineage = BTreeSet::from([at]);
     // A member comes after all that it reads.
     while let Some(next) = lineage.pop_last() {
@@ -224,21 +224,22 @@ fn verify_together<'a>(
         );
         // A model that does not render says so when it is planned.
         requests.extend(
-            Plan::to_verify(session, table, request.member(at).node, &context).unwrap_or_default(),
+            TablePlan::to_verify(session, table, request.member(at).node, &context)
+                .unwrap_or_default(),
         );
     }
     request.renderers.at(request.env.clock).verify_all(&requests)
 }
 
 impl<'a> Draft<'a> {
-    pub fn plan(&self) -> Option<&Plan<'a>> {
+    pub fn plan(&self) -> Option<&TablePlan<'a>> {
         match self {
             Draft::Plan(plan) => Some(plan),
             Draft::Later { .. } | Draft::Nothing => None,
         }
     }
 
-    pub fn into_plan(self) -> Option<Plan<'a>> {
+    pub fn into_plan(self) -> Option<TablePlan<'a>> {
         match self {
             Draft::Plan(plan) => Some(*plan),
             Draft::Later { .. } | Draft::Nothing => None,
@@ -248,7 +249,7 @@ impl<'a> Draft<'a> {
     pub fn outline(&self, request: &BackfillRequest, at: usize) -> Outline {
         let change = TableChange::of(&request.treatment(at));
         let outline = Outline { change, ..request.outline(request.member(at).node) };
-        let Plan { table, run, steps, remarks, work, .. } = match self {
+        let TablePlan { table, run, steps, remarks, work, .. } = match self {
             Draft::Plan(plan) => plan.as_ref(),
             Draft::Later { is_resumed } => {
                 let remark = match request.treatment(at) {
@@ -297,7 +298,7 @@ impl<'a> Draft<'a> {
 /// Each chunk that `plan` has left, with its SQL.
 pub fn previews<'p>(
     engine: &'static dyn Engine,
-    Plan { run, steps, work, .. }: &'p Plan,
+    TablePlan { run, steps, work, .. }: &'p TablePlan,
 ) -> impl Iterator<Item = Result<Preview>> + 'p {
     let parts = steps.iter().flat_map(move |step| match step {
         Step::Fill { chunking, .. } => Some(Queue::new(&run.left(), *chunking).forecast()),

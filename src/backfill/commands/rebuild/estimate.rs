@@ -3,14 +3,14 @@
 use super::draft::previews;
 use crate::backfill::conditions::{beside, within_any};
 use crate::backfill::error::RunResult;
-use crate::backfill::plan::{Plan, Step};
+use crate::backfill::plan::{Step, TablePlan};
 use crate::backfill::report::Estimate;
 use crate::backfill::session::Session;
 use crate::warehouse::Fault;
 
 /// Takes the new rows to be as many as the live table's, and to come as fast as in the last run.
-pub fn of(session: &mut Session, plan: &Plan) -> RunResult<Estimate> {
-    let (Plan { table, run, work, .. }, bytes_read) = (plan, bytes_read(session, plan)?);
+pub fn of(session: &mut Session, plan: &TablePlan) -> RunResult<Estimate> {
+    let (TablePlan { table, run, work, .. }, bytes_read) = (plan, bytes_read(session, plan)?);
     let counts = &work.live.counts;
     if counts.rows() == 0 {
         return Ok(Estimate { bytes_read, ..Estimate::default() });
@@ -35,7 +35,7 @@ pub fn of(session: &mut Session, plan: &Plan) -> RunResult<Estimate> {
 }
 
 /// What the chunks and the checks would read. None if the engine does not tell, or cannot tell yet.
-pub fn bytes_read(session: &mut Session, plan: &Plan) -> RunResult<Option<u64>> {
+pub fn bytes_read(session: &mut Session, plan: &TablePlan) -> RunResult<Option<u64>> {
     if !session.engine.tells_bytes_read() {
         return Ok(None);
     }
@@ -53,8 +53,8 @@ pub fn bytes_read(session: &mut Session, plan: &Plan) -> RunResult<Option<u64>> 
 }
 
 /// Queries that read as much as the other steps do, each with how often.
-fn reads_of_the_checks(session: &Session, plan: &Plan) -> Vec<(String, u64)> {
-    let (Plan { table, run, work, steps, .. }, engine) = (plan, session.engine);
+fn reads_of_the_checks(session: &Session, plan: &TablePlan) -> Vec<(String, u64)> {
+    let (TablePlan { table, run, work, steps, .. }, engine) = (plan, session.engine);
     let live_rows = |times: &[_]| {
         let condition = within_any(engine, work.live.time.as_ref(), times);
         format!("select * from {} where {condition}", session.name(&table.live))

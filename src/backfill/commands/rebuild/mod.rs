@@ -18,7 +18,7 @@ use crate::backfill::publish;
 use crate::backfill::report::{Estimate, Outline, Preview, Report, Summary};
 use crate::backfill::run::Running;
 use crate::backfill::selected::Selected;
-use crate::backfill::session::{Answers, Session};
+use crate::backfill::session::{QueryCache, Session};
 use crate::error::{Error, Result};
 use crate::project::Node;
 use crate::sql::Relation;
@@ -26,10 +26,10 @@ use crate::sql::Relation;
 pub struct Backfill<'a> {
     session: Session<'a>,
     request: BackfillRequest<'a>,
-    start: Start<'a>,
+    start: DraftResult<'a>,
 }
 
-enum Start<'a> {
+enum DraftResult<'a> {
     Drafted(Drafts<'a>),
     /// A publish of these tables has begun, and nothing can be planned before it is finished.
     Finishing {
@@ -62,9 +62,9 @@ impl<'a> Backfill<'a> {
         let options = last_days::resolve(&mut session, selected, options)?;
         let mut request = BackfillRequest::new(&session, selected, options)?;
         request.treatment = treatment;
-        let start =
-            Start::find(&mut session, &request).map_err(|failure| cause(env, failure.into()))?;
-        if let (Some(limit), Start::Drafted(drafts)) = (limit, &start) {
+        let start = DraftResult::find(&mut session, &request)
+            .map_err(|failure| cause(env, failure.into()))?;
+        if let (Some(limit), DraftResult::Drafted(drafts)) = (limit, &start) {
             let mut all = 0_u64;
             for plan in drafts.each().filter_map(|(_, draft)| draft.plan()) {
                 all = all.saturating_add(estimate::bytes_read(&mut session, plan)?.unwrap_or(0));
@@ -77,10 +77,10 @@ impl<'a> Backfill<'a> {
     pub fn outline(&self) -> Report<Outline> {
         let request = &self.request;
         request.report(match &self.start {
-            Start::Drafted(drafts) => {
+            DraftResult::Drafted(drafts) => {
                 drafts.each().map(|(at, draft)| draft.outline(request, at)).collect()
             }
-            Start::Finishing { tables, is_all } => {
+            DraftResult::Finishing { tables, is_all } => {
                 request.nodes().map(|node| finishing(request, node, tables, *is_all)).collect()
             }
         })
@@ -89,7 +89,7 @@ impl<'a> Backfill<'a> {
     /// As `outline`, with what each table's run is likely to take.
     pub fn estimated(&mut self) -> Result<Report<Outline>> {
         let mut report = self.outline();
-        if let Start::Drafted(drafts) = &self.start {
+        if let DraftResult::Drafted(drafts) = &self.start {
             for (outline, (_, draft)) in report.models.iter_mut().zip(drafts.each()) {
                 outline.estimate = Some(match draft.plan() {
                     Some(plan) => estimate::of(&mut self.session, plan)?,
@@ -103,15 +103,15 @@ impl<'a> Backfill<'a> {
     /// Each chunk that is left of the `nth` table of the outline, with its SQL.
     pub fn previews(&self, nth: usize) -> impl Iterator<Item = Result<Preview>> {
         let draft = match &self.start {
-            Start::Drafted(drafts) => drafts.each().nth(nth).map(|(_, draft)| draft),
-            Start::Finishing { .. } => None,
+            DraftResult::Drafted(drafts) => drafts.each().nth(nth).map(|(_, draft)| draft),
+            DraftResult::Finishing { .. } => None,
         };
         draft.and_then(Draft::plan).into_iter().flat_map(|plan| previews(self.session.engine, plan))
     }
 
     /// Whether running it would change nothing.
     pub fn is_idle(&self) -> bool {
-        matches!(&self.start, Start::Drafted(drafts) if drafts.each().all(|(_, draft)| matches!(draft, Draft::Nothing)))
+        matches!(&self.start, DraftResult::Drafted(drafts) if drafts.each().all(|(_, draft)| matches!(draft, Draft::Nothing)))
     }
 
     pub fn run(self) -> Result<Report<Summary>> {
@@ -124,7 +124,7 @@ impl<'a> Backfill<'a> {
         let Backfill { mut session, request, start } = self;
         session.answers = None;
         let summaries = match start {
-            Start::Drafted(_) if is_idle => {
+            DraftResult::Drafted(_) if is_idle => {
                 if !request.options.columns.is_empty() && request.selected_views().next().is_some()
                 {
                     request.env.info("No table changes, so the views are left to `dbt run`");
@@ -132,7 +132,7 @@ impl<'a> Backfill<'a> {
                 let report = request.report(outlines.iter().map(Summary::unchanged).collect());
                 return Ok(Report { views: Vec::new(), stale: Vec::new(), ..report });
             }
-            Start::Drafted(Drafts { drafts, leader, last_runs, .. }) => {
+            DraftResult::Drafted(Drafts { drafts, leader, last_runs, .. }) => {
                 let shown: BTreeMap<_, _> = drafts
                     .into_iter()
                     .filter_map(|(at, draft)| Some((at, draft.into_plan()?)))
@@ -154,7 +154,7 @@ impl<'a> Backfill<'a> {
                 };
                 running.until_published(session).map_err(|error| cause(request.env, error))?
             }
-            Start::Finishing { tables, is_all } => {
+            DraftResult::Finishing { tables, is_all } => {
                 let lives: Vec<Relation> = tables.iter().map(|table| table.live.clone()).collect();
                 let finished = with_locks(session, &lives, |session, locks| {
                     publish::finish_begun(session, locks)?;
@@ -165,7 +165,7 @@ impl<'a> Backfill<'a> {
                 })?;
                 if !is_all {
                     let mut session = Session::open(request.env)?;
-                    let start = Start::find(&mut session, &request)?;
+                    let start = DraftResult::find(&mut session, &request)?;
                     return Backfill { session, request, start }.run_asking(confirm);
                 }
                 let summary = |outline: &Outline| match finished
@@ -187,10 +187,10 @@ fn cause(env: &Env, error: Error) -> Error {
     env.scan_limit.get().and_then(|limit| limit.require_room(0).err()).unwrap_or(error)
 }
 
-impl<'a> Start<'a> {
+impl<'a> DraftResult<'a> {
     /// The session remembers its answers from here until the run.
     fn find(session: &mut Session<'a>, request: &BackfillRequest<'a>) -> RunResult<Self> {
-        session.answers = Some(Answers::default());
+        session.answers = Some(QueryCache::default());
         let mut schemas = Schemas::default();
         let look = |node: &Node| match request.tables.len() {
             1 => Table::look(session, &node.relation()),
@@ -206,12 +206,12 @@ impl<'a> Start<'a> {
             if !request.treatment.can_take_over(run) {
                 return Err(resume::in_the_way(request.env, &node.label(), &table.live, run).into());
             }
-            return Ok(Start::Finishing {
+            return Ok(DraftResult::Finishing {
                 is_all: request.is_done_by(run, &tables),
                 tables: publishing,
             });
         }
-        Ok(Start::Drafted(Drafts::make(session, request, tables)?))
+        Ok(DraftResult::Drafted(Drafts::make(session, request, tables)?))
     }
 }
 

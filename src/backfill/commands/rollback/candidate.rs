@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::project::Node;
 use crate::warehouse::RelationKind;
 
-pub struct Candidate<'a> {
+pub struct RollbackCandidate<'a> {
     pub model: String,
     pub node: &'a Node,
     pub table: Table,
@@ -20,7 +20,7 @@ pub struct Candidate<'a> {
     pub is_swapping: bool,
 }
 
-impl Candidate<'_> {
+impl RollbackCandidate<'_> {
     /// The last run, other than a rollback, that went live or is about to.
     pub fn last_published(&self) -> Option<&Run> {
         let is_live = |run: &&Run| run.is_published() || (self.is_swapping && !run.is_over());
@@ -88,7 +88,7 @@ impl Candidate<'_> {
             }
         };
         let rollback = Run::new(0, spec_of(env, run, &old));
-        let keeps_as = old_tables::place(session, table, &rollback)?
+        let keeps_as = old_tables::backup_names(session, table, &rollback)?
             .old
             .unwrap_or_else(|| table.free_name(env.project, "_rolled_back"));
         Ok(Undo::Rollback { restores: old.name, keeps_as, rows_only })

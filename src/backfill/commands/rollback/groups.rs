@@ -1,7 +1,7 @@
 //! What a rollback means for the tables and views that went live together with its own.
 
 use super::Undone;
-use super::candidate::Candidate;
+use super::candidate::RollbackCandidate;
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Run, RunKind, Table, ViewRecord};
 use crate::backfill::plan::resume;
@@ -16,7 +16,7 @@ fn was_published_since(table: &Table, run: &Run) -> bool {
 /// Adds the views of each publish that is taken back whole, and warns of those that are not.
 pub fn look_at_groups(
     session: &mut Session,
-    tables: &[Candidate],
+    tables: &[RollbackCandidate],
     undone: &mut Undone,
 ) -> RunResult<Vec<String>> {
     let (mut warnings, mut seen) = (Vec::new(), Vec::new());

@@ -7,7 +7,7 @@ mod run;
 
 use std::collections::BTreeSet;
 
-use self::candidate::Candidate;
+use self::candidate::RollbackCandidate;
 use self::risk::Risk;
 use super::undo::{TableUndo, Undo, Undoing};
 use crate::backfill::env::{Env, Safeguard};
@@ -38,7 +38,7 @@ struct UndoneRun {
 }
 
 /// A table that is to be rolled back, with the run that is taken back.
-type Chosen<'c, 'a> = (&'c Candidate<'a>, &'c Run);
+type RollbackTarget<'c, 'a> = (&'c RollbackCandidate<'a>, &'c Run);
 
 impl<'a> Undoing<'a> {
     /// Refuses if a table would be left wrong for good. Sends no write.
@@ -92,14 +92,14 @@ impl<'a> Undoing<'a> {
 fn candidates<'a>(
     session: &mut Session,
     selected: &Selected<'a>,
-) -> RunResult<(Vec<Candidate<'a>>, BTreeSet<Relation>)> {
+) -> RunResult<(Vec<RollbackCandidate<'a>>, BTreeSet<Relation>)> {
     let (mut schemas, mut tables, mut swapping) = (Schemas::default(), Vec::new(), BTreeSet::new());
     for node in if selected.is_one_name { selected.nodes.clone() } else { selected.tables()? } {
         let table = schemas.table(session, &node.relation())?;
         let publishing = resume::unfinished_publish(session, &table)?;
         let (is_named, is_swapping) = (selected.names_alone(node), publishing.is_some());
         swapping.extend(publishing.into_iter().flatten().map(|member| member.live));
-        tables.push(Candidate { model: node.label(), node, is_named, is_swapping, table });
+        tables.push(RollbackCandidate { model: node.label(), node, is_named, is_swapping, table });
     }
     Ok((tables, swapping))
 }
@@ -107,10 +107,11 @@ fn candidates<'a>(
 /// What becomes of each table, and those of them that are rolled back.
 fn choose<'c, 'a>(
     session: &mut Session,
-    tables: &'c [Candidate<'a>],
-) -> RunResult<(Vec<TableUndo>, Vec<Chosen<'c, 'a>>)> {
+    tables: &'c [RollbackCandidate<'a>],
+) -> RunResult<(Vec<TableUndo>, Vec<RollbackTarget<'c, 'a>>)> {
     // A selector such as `orders+` means the tables that went live last, not each one's own last run.
-    let newest = tables.iter().filter_map(Candidate::last_published).map(Run::published_at).max();
+    let newest =
+        tables.iter().filter_map(RollbackCandidate::last_published).map(Run::published_at).max();
     let (mut plan, mut chosen) = (Vec::new(), Vec::new());
     for candidate in tables {
         let last = candidate
@@ -138,12 +139,12 @@ type Risks<'a> = Vec<(&'a str, Error)>;
 
 fn weigh<'a>(
     session: &mut Session<'a>,
-    chosen: &[Chosen<'_, 'a>],
+    chosen: &[RollbackTarget<'_, 'a>],
     is_forced: bool,
 ) -> RunResult<(Vec<UndoneRun>, Risks<'a>)> {
     let (env, mut runs, mut risks) = (session.env, Vec::new(), Vec::new());
     let renderers = Renderers::new(env, Mode::Auto);
-    for (Candidate { node, table, is_swapping, .. }, run) in chosen {
+    for (RollbackCandidate { node, table, is_swapping, .. }, run) in chosen {
         let unfinished = table.history.unfinished().filter(|_| *is_swapping);
         let has_begun = unfinished.is_some_and(|own| own.spec.kind == RunKind::Rollback);
         let live = &table.live;
@@ -168,9 +169,9 @@ fn weigh<'a>(
 /// The chosen tables that are at risk, or built from one that is.
 fn with_descendants<'c, 'a>(
     env: &Env<'a>,
-    chosen: &[Chosen<'c, 'a>],
+    chosen: &[RollbackTarget<'c, 'a>],
     risks: &Risks<'a>,
-) -> Vec<Chosen<'c, 'a>> {
+) -> Vec<RollbackTarget<'c, 'a>> {
     let at_risk = || risks.iter().map(|(id, _)| *id);
     let mut ids = env.project.manifest.descendants(at_risk());
     ids.extend(at_risk());

@@ -8,7 +8,7 @@ use crate::backfill::ledger::{Event, Group, Run, RunKind, Spec};
 use crate::backfill::live::{DayCounts, LiveTable};
 use crate::backfill::lock::TableLock;
 use crate::backfill::plan::{old_tables, require_swappable, require_visible};
-use crate::backfill::publish::{self, Entry, discard, seal};
+use crate::backfill::publish::{self, PublishEntry, discard, seal};
 use crate::backfill::session::Session;
 use crate::error::Error;
 use crate::sql::Relation;
@@ -31,7 +31,7 @@ pub fn roll_back<'a>(
         return Ok(());
     }
     let group = Group::of(members.iter().map(|member| member.lock.live().clone()).collect());
-    let mut places = Vec::new();
+    let mut backups = Vec::new();
     for (at, Member { lock, spec, .. }) in members.iter().enumerate() {
         let group = group.as_ref().map(|all| all.for_member(all.leader.clone(), at == 0));
         let spec = Spec { group, flags: undone.words.clone(), ..spec.clone() };
@@ -40,12 +40,12 @@ pub fn roll_back<'a>(
         if is_swap {
             shadow::prepare(session, lock, &TableConfig::default())?;
         }
-        places.push(old_tables::place(session, &lock.table, &lock.run()?)?);
+        backups.push(old_tables::backup_names(session, &lock.table, &lock.run()?)?);
     }
-    let entries: Vec<Entry> = members
+    let entries: Vec<PublishEntry> = members
         .iter()
-        .zip(&places)
-        .map(|(member, place)| Entry { lock: member.lock, place, hooks: &[] })
+        .zip(&backups)
+        .map(|(member, backup)| PublishEntry { lock: member.lock, backup, hooks: &[] })
         .collect();
     let mut was_refused = false;
     let result = publish::publish_after_a_look(session, &entries, &undone.views, |session, at| {

@@ -1,7 +1,7 @@
 //! dbt writes each window by the model's own strategy, so what that would get wrong is refused first.
 
 use crate::backfill::conditions::{beside, within_any};
-use crate::backfill::ledger::Side;
+use crate::backfill::ledger::OutsideRows;
 use crate::backfill::model::{Form, Model, Query, Strategy};
 use crate::error::{Error, Result};
 use crate::sql::time::{TimeColumn, TimeRange, TimeType};
@@ -104,7 +104,7 @@ pub fn require_strategy_to_fit(
         format!("{name} appends, and {live} has rows in the range, which dbt would double")
     } else if !appends && !clears_its_window && has_rows(&left, &format!("({null_keys})"))? {
         format!("{live} has rows with a NULL unique_key in the range, which dbt would double")
-    } else if by_key && time.is_some() && has_rows(&[beside(range, Side::Later)], "true")? {
+    } else if by_key && time.is_some() && has_rows(&[beside(range, OutsideRows::Later)], "true")? {
         format!(
             "{name} merges by its unique_key, and {live} has rows after the range, which dbt would replace with older ones"
         )

@@ -23,7 +23,7 @@ use crate::window::{Unit, Window, add_days, join, listed};
 const MOST_DAYS_BACK: i64 = 60;
 
 /// What the model's rows are like today.
-pub struct Rows {
+pub struct RowProfile {
     /// From the first to the day after the last.
     pub days: Window,
     pub count: u64,
@@ -31,7 +31,7 @@ pub struct Rows {
     pub grain: Unit,
 }
 
-impl Rows {
+impl RowProfile {
     /// A row that no window will hold is refused.
     pub fn count(
         session: &mut Session,
@@ -77,7 +77,11 @@ impl Rows {
                         && days.iter().all(|day| unit.floor(*day) == *day)
                 };
                 let grain = units.into_iter().find(fits).unwrap_or(Unit::Day);
-                return Ok(Rows { days: Window { from, until: add_days(last, 1) }, count, grain });
+                return Ok(RowProfile {
+                    days: Window { from, until: add_days(last, 1) },
+                    count,
+                    grain,
+                });
             }
             None => (
                 "it gives no rows, so its first day is not known and nothing can be compared"

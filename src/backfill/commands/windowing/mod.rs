@@ -13,7 +13,7 @@ use crate::backfill::env::Env;
 use crate::backfill::error::RunResult;
 use crate::backfill::model::{Model, Query, Renderers, TimeHint, typed};
 use crate::backfill::session::Session;
-use crate::compare::{Rules, Settings, Tracer};
+use crate::compare::{CompareSettings, Rules, Tracer};
 use crate::error::{Error, Result};
 use crate::project::Node;
 use crate::render::{Mode, Request, ephemeral_name};
@@ -69,7 +69,7 @@ impl<'a> Windowing<'a> {
             &ClockUse::of(&deep.sql, None, &env.project.target.adapter),
         )?;
 
-        let rows = evidence::Rows::count(&mut session, &model, &query, &time)?;
+        let rows = evidence::RowProfile::count(&mut session, &model, &query, &time)?;
         let deep_grain =
             upstream::daily_cut(&deep, &time, deep.analysis.grain).map(|cut| cut.grain);
         let parents_grains = windowed.iter().filter_map(|parent| upstream::grain_of(parent));
@@ -82,9 +82,9 @@ impl<'a> Windowing<'a> {
         cut.reach = cut.reach.max(deep_reach) + (parents_days - input_days);
 
         let tracer = Tracer::new(env.project, env.warehouse, env.clock, []);
-        let mut rules = tracer.rules(&mut session, node, &Settings::default())?;
+        let mut rules = tracer.rules(&mut session, node, &CompareSettings::default())?;
         rules.learn(&query.analysis);
-        let evidence::Rows { days, count: rows, .. } = rows;
+        let evidence::RowProfile { days, count: rows, .. } = rows;
         let lookback = input_days + cut.reach;
         Ok(Windowing {
             time,

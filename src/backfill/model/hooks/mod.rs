@@ -147,7 +147,7 @@ impl Hooks {
     fn reads_the_table(&self, shadow: &Relation) -> bool {
         let reads = |sql: &String| {
             let is_table =
-                |place: &std::ops::Range<usize>| !sql[place.end..].trim_start().starts_with('.');
+                |span: &std::ops::Range<usize>| !sql[span.end..].trim_start().starts_with('.');
             scan::mentions(sql, shadow).into_iter().filter(is_table).count() > 1
         };
         self.to_run.iter().any(reads)
@@ -193,9 +193,9 @@ fn copies_note(surveyor: Surveyor) -> Option<String> {
     let staging = project.var(&project.file.name, "stg_target").and_then(|name| name.text());
     let is_copied = |node: &Node| {
         let json = node.json();
-        let places =
+        let configs =
             [&json["config"]["meta"], &json["meta"], &json["source_meta"], &json["config"]];
-        places.iter().any(|place| place["stg_relation_strategy"] == "copy")
+        configs.iter().any(|config| config["stg_relation_strategy"] == "copy")
     };
     let parents = surveyor.selected.iter().flat_map(|node| &node.depends_on.nodes);
     let has_copies = project.target.name == staging.as_deref().unwrap_or("stg")

@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::sql::scan::{self, Token};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Verdict {
+enum HookVerdict {
     CarriedOver,
     Skip,
     OnShadow,
@@ -42,26 +42,26 @@ impl Sorter<'_, '_, '_> {
                 format!("{name} {fate}: {}", statement.shown())
             };
             match (verdict, self.choice) {
-                (Verdict::CarriedOver, _) if self.has_table => {}
-                (Verdict::CarriedOver, _) => hooks.skipped.push(format!(
+                (HookVerdict::CarriedOver, _) if self.has_table => {}
+                (HookVerdict::CarriedOver, _) => hooks.skipped.push(format!(
                     "There is no table to carry this {} over from, so it is left to the next `dbt run`: {}",
                     statement.when.noun(),
                     statement.shown()
                 )),
-                (Verdict::Skip, _) => hooks.skipped.push(note("is skipped")),
-                (Verdict::OnShadow, _) if !late.iter().any(|it| must_follow(statement, it)) => {
+                (HookVerdict::Skip, _) => hooks.skipped.push(note("is skipped")),
+                (HookVerdict::OnShadow, _) if !late.iter().any(|it| must_follow(statement, it)) => {
                     hooks.to_run.push(on_shadow(&statement.sql, self.model));
                 }
-                (Verdict::Undecided(_), None) => return Err(undecided(statements, &verdicts).into()),
-                (Verdict::Undecided(_), Some(HookChoice::Skip)) => {
+                (HookVerdict::Undecided(_), None) => return Err(undecided(statements, &verdicts).into()),
+                (HookVerdict::Undecided(_), Some(HookChoice::Skip)) => {
                     hooks.skipped.push(note("is skipped, by --hooks skip"));
                 }
-                (Verdict::Undecided(_) | Verdict::OnShadow, _) if statement.when.is_before() => {
+                (HookVerdict::Undecided(_) | HookVerdict::OnShadow, _) if statement.when.is_before() => {
                     self.require_runnable(session, statement)?;
                     hooks.before.push(self.reading_shadows(&statement.sql));
                     hooks.skipped.push(note("runs before the inputs are read"));
                 }
-                (Verdict::Undecided(_) | Verdict::OnShadow, _) => {
+                (HookVerdict::Undecided(_) | HookVerdict::OnShadow, _) => {
                     self.require_runnable(session, statement)?;
                     let mark = if statement.when == When::RunEnd { RUN_END } else { "" };
                     hooks.after.push(format!("{mark}{}", statement.sql));
@@ -79,7 +79,11 @@ impl Sorter<'_, '_, '_> {
         statement.owner.unique_id == self.model.node.unique_id
     }
 
-    fn verdicts(&self, session: &mut Session, statements: &[Statement]) -> RunResult<Vec<Verdict>> {
+    fn verdicts(
+        &self,
+        session: &mut Session,
+        statements: &[Statement],
+    ) -> RunResult<Vec<HookVerdict>> {
         let mut verdicts = Vec::new();
         // The owner of the next statement that may run. A setting matters only to such a one.
         let mut runs_later = None;
@@ -87,11 +91,11 @@ impl Sorter<'_, '_, '_> {
             let owner = Some(&statement.owner.unique_id);
             let verdict = match statement.effect {
                 Effect::Setting if !statement.when.is_before() && runs_later != owner => {
-                    Verdict::Skip
+                    HookVerdict::Skip
                 }
                 _ => self.verdict(session, statement)?,
             };
-            if matches!(verdict, Verdict::OnShadow | Verdict::Undecided(_)) {
+            if matches!(verdict, HookVerdict::OnShadow | HookVerdict::Undecided(_)) {
                 runs_later = owner;
             }
             verdicts.push(verdict);
@@ -100,12 +104,12 @@ impl Sorter<'_, '_, '_> {
         Ok(verdicts)
     }
 
-    fn verdict(&self, session: &mut Session, statement: &Statement) -> RunResult<Verdict> {
-        let undecided = |reason: &str| Verdict::Undecided(reason.into());
+    fn verdict(&self, session: &mut Session, statement: &Statement) -> RunResult<HookVerdict> {
+        let undecided = |reason: &str| HookVerdict::Undecided(reason.into());
         let is_of_a_model = matches!(statement.when, When::Pre | When::Post);
         Ok(match &statement.effect {
-            Effect::CarriedOver if self.is_own(statement) => Verdict::CarriedOver,
-            Effect::CarriedOver | Effect::Harmless => Verdict::Skip,
+            Effect::CarriedOver if self.is_own(statement) => HookVerdict::CarriedOver,
+            Effect::CarriedOver | Effect::Harmless => HookVerdict::Skip,
             Effect::OwnRows if !self.is_own(statement) => {
                 undecided("changes rows through its view")
             }
@@ -113,18 +117,18 @@ impl Sorter<'_, '_, '_> {
                 undecided("changes its rows between its runs")
             }
             // A build from nothing has no rows for a pre-hook to change.
-            Effect::OwnRows if statement.when == When::Pre => Verdict::Skip,
+            Effect::OwnRows if statement.when == When::Pre => HookVerdict::Skip,
             Effect::OwnRows if self.queries_old_rows(statement) => {
                 undecided("changes its rows by what its Jinja reads of the old ones")
             }
-            Effect::OwnRows => Verdict::OnShadow,
+            Effect::OwnRows => HookVerdict::OnShadow,
             Effect::Setting => undecided("sets something that may change its rows"),
             Effect::Writes(_) => {
                 let written = self.surveyor.written(session, statement)?;
                 self.surveyor
                     .survey(session)?
                     .need_of(&written)
-                    .map_or(Verdict::Skip, Verdict::Undecided)
+                    .map_or(HookVerdict::Skip, HookVerdict::Undecided)
             }
             Effect::Unknown if is_of_a_model => undecided("may change its rows, or what it reads"),
             Effect::Unknown => undecided("may change what a model reads"),
@@ -282,10 +286,10 @@ fn must_follow(change: &Statement, earlier: &Statement) -> bool {
         || targets.iter().any(|target| words.contains(&target.name))
 }
 
-fn undecided(statements: &[Statement], verdicts: &[Verdict]) -> Error {
+fn undecided(statements: &[Statement], verdicts: &[HookVerdict]) -> Error {
     let mut found =
         statements.iter().zip(verdicts).filter_map(|(statement, verdict)| match verdict {
-            Verdict::Undecided(reason) => {
+            HookVerdict::Undecided(reason) => {
                 Some((format!("the {} {reason}", statement.title()), statement.shown()))
             }
             _ => None,
@@ -308,7 +312,7 @@ fn on_shadow(statement: &str, model: &Model) -> String {
     for at in (1..code.len().saturating_sub(1)).rev() {
         let is_own = code[at].name().is_some_and(|name| name.eq_ignore_ascii_case(&live.name));
         if is_own && code[at + 1].text == "." && code[at - 1].text != "." {
-            changed.replace_range(code[at].place(), &dialect.quote(&model.shadow.name));
+            changed.replace_range(code[at].span(), &dialect.quote(&model.shadow.name));
         }
     }
     changed.trim().to_owned()

@@ -236,7 +236,7 @@ impl<'a> Surveyor<'_, 'a, '_> {
         };
         let header = scan::reads(rendered.sql_header.as_deref().unwrap_or_default()).tables;
         let header =
-            header.iter().filter_map(|read| rendered.sql_header.as_ref()?.get(read.place.clone()));
+            header.iter().filter_map(|read| rendered.sql_header.as_ref()?.get(read.span.clone()));
         let texts = header.map(all_of).chain([rendered.sql.clone()]);
         let of_sql = texts.map(|sql| inputs(&sql)).collect::<RunResult<_>>()?;
         let of_jinja = match &rendered.queries {
@@ -270,7 +270,7 @@ impl<'a> Surveyor<'_, 'a, '_> {
                 }
                 survey.hook_words.extend(statement.words());
                 for read in scan::reads(&statement.sql).tables {
-                    let beneath = self.beneath(session, &statement.sql[read.place])?;
+                    let beneath = self.beneath(session, &statement.sql[read.span])?;
                     survey.hook_words.extend(beneath.into_iter().map(|table| table.name));
                 }
             }

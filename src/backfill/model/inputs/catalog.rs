@@ -18,7 +18,7 @@ pub struct Definition {
     pub plain: String,
 }
 
-pub trait Catalog {
+pub trait InputCatalog {
     fn dialect(&self) -> &'static dyn Dialect;
 
     /// What `name` stands for in the SQL of `view`, or in a query of ours.
@@ -76,7 +76,7 @@ fn unless_refused<T>(answer: SqlResult<T>) -> RunResult<Option<T>> {
     }
 }
 
-impl Catalog for WarehouseCatalog<'_, '_> {
+impl InputCatalog for WarehouseCatalog<'_, '_> {
     fn dialect(&self) -> &'static dyn Dialect {
         self.session.engine
     }
@@ -146,7 +146,7 @@ impl ProjectCatalog<'_> {
     }
 }
 
-impl Catalog for ProjectCatalog<'_> {
+impl InputCatalog for ProjectCatalog<'_> {
     fn dialect(&self) -> &'static dyn Dialect {
         self.model.env.dialect()
     }

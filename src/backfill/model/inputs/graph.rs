@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::catalog::Catalog;
+use super::catalog::InputCatalog;
 use super::gaps::{self, Gaps};
 use super::parts_of;
 use crate::analysis::{self, Question, TableName};
@@ -17,19 +17,19 @@ const MOST_NESTED_VIEWS: usize = 64;
 const MOST_RELATIONS: usize = 2_000;
 const SYSTEM_SCHEMAS: [&str; 2] = ["information_schema", "pg_catalog"];
 
-pub struct Graph {
+pub struct InputGraph {
     /// dbt's name for the adapter.
     pub adapter: String,
     pub query: Text,
     /// In the order in which they were met.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<InputNode>,
     /// Each view with its SQL as the catalog has it.
     pub views: Vec<(Relation, String)>,
     pub gaps: Gaps,
 }
 
 /// A table or a view.
-pub struct Node {
+pub struct InputNode {
     pub relation: Relation,
     pub kind: InputKind,
 }
@@ -63,13 +63,13 @@ impl Text {
     }
 }
 
-impl Graph {
+impl InputGraph {
     pub fn of(
-        catalog: &mut dyn Catalog,
+        catalog: &mut dyn InputCatalog,
         project: &Project,
         sql: &str,
         model: Option<&Model>,
-    ) -> RunResult<Graph> {
+    ) -> RunResult<InputGraph> {
         let mut walk = Walk {
             catalog,
             project,
@@ -82,7 +82,7 @@ impl Graph {
         };
         let query = walk.text(sql, None)?;
         let adapter = project.target.adapter.clone();
-        Ok(Graph { adapter, query, nodes: walk.nodes, views: walk.views, gaps: walk.gaps })
+        Ok(InputGraph { adapter, query, nodes: walk.nodes, views: walk.views, gaps: walk.gaps })
     }
 }
 
@@ -95,10 +95,10 @@ pub fn parsed_tables(sql: &str, adapter: &str) -> Option<Vec<TableName>> {
 }
 
 struct Walk<'w> {
-    catalog: &'w mut dyn Catalog,
+    catalog: &'w mut dyn InputCatalog,
     project: &'w Project,
     shadow: Option<&'w Relation>,
-    nodes: Vec<Node>,
+    nodes: Vec<InputNode>,
     views: Vec<(Relation, String)>,
     locations: HashMap<(Vec<NamePart>, Option<Relation>), Location>,
     gaps: Gaps,
@@ -246,7 +246,7 @@ impl Walk<'_> {
             None => InputKind::Missing,
         };
         let opens = matches!(kind, InputKind::ClosedView) && self.depth < MOST_NESTED_VIEWS;
-        self.nodes.push(Node { relation: relation.clone(), kind });
+        self.nodes.push(InputNode { relation: relation.clone(), kind });
         if opens && let Some(definition) = self.catalog.view_sql(&relation)? {
             self.views.push((relation.clone(), definition.printed));
             self.depth += 1;

@@ -8,14 +8,14 @@ mod gaps;
 mod graph;
 mod splice;
 
-use self::catalog::{Catalog, ProjectCatalog, WarehouseCatalog};
-use self::graph::Graph;
+use self::catalog::{InputCatalog, ProjectCatalog, WarehouseCatalog};
+use self::graph::InputGraph;
 use super::renderers::Renderers;
 use super::source::Model;
 use crate::analysis::TableName;
 use crate::backfill::env::Env;
 use crate::backfill::error::RunResult;
-use crate::backfill::session::{Answers, Session};
+use crate::backfill::session::{QueryCache, Session};
 use crate::error::Result;
 use crate::render::Mode;
 use crate::sql::Relation;
@@ -68,7 +68,7 @@ pub fn expand(
 ) -> RunResult<Expanded> {
     let project = renderers.env.project;
     let mut catalog = WarehouseCatalog::new(session, beside, None);
-    splice::expand(&Graph::of(&mut catalog, project, sql, None)?, &mut catalog)
+    splice::expand(&InputGraph::of(&mut catalog, project, sql, None)?, &mut catalog)
 }
 
 /// For tests: each query as a run would analyze it, or None if one of its views stays as it is.
@@ -79,7 +79,7 @@ pub fn with_views_written_out(
     queries: &[&str],
 ) -> Result<Vec<Option<String>>> {
     let (mut session, renderers) = (Session::open(env)?, Renderers::new(env, Mode::Native));
-    session.answers = Some(Answers::default());
+    session.answers = Some(QueryCache::default());
     let written_out = |sql: &&str| {
         let Expanded { sql, inputs } =
             expand(&mut session, &renderers, beside, sql).map_err(|failure| failure.error)?;
@@ -99,8 +99,8 @@ pub(super) fn expand_from_project(model: &Model, sql: &str) -> RunResult<Expande
     expand_in(&mut ProjectCatalog { model }, model, sql)
 }
 
-fn expand_in(catalog: &mut dyn Catalog, model: &Model, sql: &str) -> RunResult<Expanded> {
-    splice::expand(&Graph::of(catalog, model.env.project, sql, Some(model))?, catalog)
+fn expand_in(catalog: &mut dyn InputCatalog, model: &Model, sql: &str) -> RunResult<Expanded> {
+    splice::expand(&InputGraph::of(catalog, model.env.project, sql, Some(model))?, catalog)
 }
 
 /// The `views` of `expand_model`, for fewer statements.
@@ -110,7 +110,7 @@ pub(super) fn views_of(
     sql: &str,
 ) -> RunResult<Vec<(Relation, String)>> {
     let mut catalog = WarehouseCatalog::new(session, &model.node.relation(), Some(model));
-    Ok(Graph::of(&mut catalog, model.env.project, sql, Some(model))?.views)
+    Ok(InputGraph::of(&mut catalog, model.env.project, sql, Some(model))?.views)
 }
 
 impl Inputs {

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::catalog::Catalog;
+use super::catalog::InputCatalog;
 use super::gaps::{self, Gaps};
-use super::graph::{Graph, InputKind, Text, parsed_tables};
+use super::graph::{InputGraph, InputKind, Text, parsed_tables};
 use super::{Expanded, Input, Inputs, parts_of};
 use crate::analysis;
 use crate::backfill::error::RunResult;
@@ -15,7 +15,7 @@ use crate::warehouse::Splice;
 /// Trino and BigQuery take a million characters, and a chunk adds its filters.
 const LONGEST_SQL: usize = 400_000;
 
-pub fn expand(graph: &Graph, catalog: &mut dyn Catalog) -> RunResult<Expanded> {
+pub fn expand(graph: &InputGraph, catalog: &mut dyn InputCatalog) -> RunResult<Expanded> {
     let mut splicer = Splicer { graph, catalog, splices: HashMap::new() };
     let mut named = BTreeSet::new();
     let mut sql = splicer.written_out(&graph.query, &mut named)?;
@@ -39,8 +39,8 @@ struct Spliced {
 }
 
 struct Splicer<'s> {
-    graph: &'s Graph,
-    catalog: &'s mut dyn Catalog,
+    graph: &'s InputGraph,
+    catalog: &'s mut dyn InputCatalog,
     /// None for a view that stays as it is.
     splices: HashMap<usize, Option<Spliced>>,
 }

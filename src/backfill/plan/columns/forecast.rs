@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Treatment;
-use super::names::Names;
-use super::refill::Subject;
+use super::names::RefillColumns;
+use super::refill::RefillRequest;
 use super::sql::RefillSql;
 use crate::analysis::{Change, ChangedColumns, ColumnChange};
 use crate::backfill::error::{RunError, RunResult};
@@ -16,7 +16,7 @@ use crate::backfill::ledger::Table;
 use crate::backfill::model::{
     Form, HookEffects, LaterRuns, Model, Query, Renderers, Setting, StandIn, TimeHint,
 };
-use crate::backfill::plan::{Graph, Member, Options, Role};
+use crate::backfill::plan::{GroupGraph, Member, Options, Role};
 use crate::backfill::selected::Selected;
 use crate::backfill::session::Session;
 use crate::error::{Error, Result, nearest};
@@ -30,16 +30,16 @@ use crate::window::{Span, Window, add_days};
 const LONGEST_PREVIEW: usize = 100_000;
 
 pub struct Forecast {
-    names: Names,
+    names: RefillColumns,
     /// `--key`, which here is what rows are joined by.
     key: Vec<String>,
     /// By the members' places in the graph.
-    outcomes: BTreeMap<usize, Outcome>,
+    outcomes: BTreeMap<usize, MemberForecast>,
     /// Every column of the members so far, and each word of the named ephemeral models, in lower case.
     known: BTreeSet<String>,
 }
 
-struct Outcome {
+struct MemberForecast {
     treatment: Treatment,
     /// What its children follow.
     change: Change,
@@ -52,9 +52,9 @@ struct Outcome {
 }
 
 #[derive(Clone, Copy)]
-pub struct Surroundings<'s, 'a> {
+pub struct ForecastContext<'s, 'a> {
     pub renderers: &'s Renderers<'a>,
-    pub graph: &'s Graph<'a>,
+    pub graph: &'s GroupGraph<'a>,
     pub options: &'s Options,
     /// None until the run has made those that the member reads.
     pub stand_ins: Option<&'s [StandIn]>,
@@ -63,8 +63,8 @@ pub struct Surroundings<'s, 'a> {
 }
 
 /// One member, as far as it is known before its columns are followed.
-struct Look<'l, 'a> {
-    around: Surroundings<'l, 'a>,
+struct MemberFacts<'l, 'a> {
+    around: ForecastContext<'l, 'a>,
     member: &'l Member<'a>,
     /// It reads its parents' previews.
     model: Model<'a>,
@@ -83,7 +83,7 @@ impl Forecast {
         columns: &[String],
         key: Vec<String>,
     ) -> Result<Self> {
-        let names = Names::parse(manifest, selected, columns)?;
+        let names = RefillColumns::parse(manifest, selected, columns)?;
         let words = names.ephemeral_models(manifest).flat_map(|node| scan::pieces(&node.raw_code));
         let known = words.map(|word| word.text).collect();
         Ok(Forecast { names, key, outcomes: BTreeMap::new(), known })
@@ -97,7 +97,7 @@ impl Forecast {
     pub fn settle<'a>(
         &mut self,
         session: &mut Session<'a>,
-        around: Surroundings<'_, 'a>,
+        around: ForecastContext<'_, 'a>,
         (at, table): (usize, Option<&Table>),
     ) -> RunResult<()> {
         let member = &around.graph.members[at];
@@ -133,10 +133,10 @@ impl Forecast {
     /// The members that `member` reads, each by the name that its SQL has for it.
     fn inputs<'f>(
         &'f self,
-        graph: &Graph,
+        graph: &GroupGraph,
         member: &Member,
         stand_ins: &[StandIn],
-    ) -> Vec<(Relation, &'f Outcome)> {
+    ) -> Vec<(Relation, &'f MemberForecast)> {
         let input = |read: &usize| {
             let node = graph.members[*read].node;
             let stand_in = stand_ins.iter().find(|stand_in| stand_in.id == node.unique_id);
@@ -150,9 +150,9 @@ impl Forecast {
     fn look<'l, 'a>(
         &self,
         session: &mut Session<'a>,
-        around: Surroundings<'l, 'a>,
+        around: ForecastContext<'l, 'a>,
         (member, table): (&'l Member<'a>, Option<&Table>),
-    ) -> RunResult<Option<Look<'l, 'a>>> {
+    ) -> RunResult<Option<MemberFacts<'l, 'a>>> {
         let (node, stand_ins) = (member.node, around.stand_ins.unwrap_or_default());
         let inputs = self.inputs(around.graph, member, stand_ins);
         let (mut model, window) = model_of(around, member, stand_ins)?;
@@ -179,15 +179,15 @@ impl Forecast {
                 described => Some(described?),
             },
         };
-        Ok(Some(Look { around, member, model, window, hooks, live, given }))
+        Ok(Some(MemberFacts { around, member, model, window, hooks, live, given }))
     }
 
     fn decide(
         &self,
         session: &mut Session,
-        look: &Look,
+        look: &MemberFacts,
         table: Option<&Table>,
-    ) -> RunResult<Outcome> {
+    ) -> RunResult<MemberForecast> {
         let (node, engine) = (look.member.node, session.engine);
         let inputs = self.inputs(look.around.graph, look.member, &[]);
         let mut taken: BTreeSet<String> =
@@ -202,7 +202,7 @@ impl Forecast {
             Change::Rows => Err(why_rows_change(look, &inputs)),
         };
         let changed = reached.map(|reached| look.classify(reached.into_keys().chain(named)));
-        let whole = |reason: String, preview: String| Outcome {
+        let whole = |reason: String, preview: String| MemberForecast {
             treatment: Treatment::Whole(reason),
             change: Change::Rows,
             columns: look.given.clone(),
@@ -212,19 +212,25 @@ impl Forecast {
         let (Some(table), Some(live), Ok(changed)) = (table, &look.live, &changed) else {
             let outcome = whole(changed.clone().err().unwrap_or_default(), look.preview(engine)?);
             let change = changed.map_or(Change::Rows, |changed| look.for_children(changed));
-            return Ok(Outcome { change, ..outcome });
+            return Ok(MemberForecast { change, ..outcome });
         };
         let change = look.for_children(changed.clone());
         let mut changed = changed.clone();
         changed.retain(|name, _| find(live, name).or(find(&look.given, name)).is_some());
         if changed.is_empty() && !look.around.leads_others {
             let treatment = Treatment::Spared(why_spared(&inputs));
-            return Ok(Outcome { treatment, change, columns: live.clone(), preview: None, taken });
+            return Ok(MemberForecast {
+                treatment,
+                change,
+                columns: live.clone(),
+                preview: None,
+                taken,
+            });
         }
 
         let (renderers, model) = (look.around.renderers, &look.model);
         let hint = TimeHint::of(node, None, &[]);
-        let subject = Subject {
+        let subject = RefillRequest {
             renderers,
             model,
             query: &Query::of(model, look.window, &hint, Some((session, renderers)))?,
@@ -242,7 +248,7 @@ impl Forecast {
                 let is_plain_table = matches!(LaterRuns::of(model), LaterRuns::Rebuild)
                     && look.hooks.words.is_empty();
                 let change = if is_plain_table { change } else { Change::Rows };
-                return Ok(Outcome { change, ..whole(reason, look.preview(engine)?) });
+                return Ok(MemberForecast { change, ..whole(reason, look.preview(engine)?) });
             }
             Err(reason) => return Err(super::cannot_refill(model, &reason).into()),
         };
@@ -254,11 +260,11 @@ impl Forecast {
             false => look.opaque_preview(engine, &columns),
         };
         let treatment = Treatment::Columns(Arc::new(refill));
-        Ok(Outcome { treatment, change, columns, preview: Some(preview), taken })
+        Ok(MemberForecast { treatment, change, columns, preview: Some(preview), taken })
     }
 
     /// What the changes of its inputs do to the member.
-    fn follow(&self, session: &mut Session, look: &Look) -> RunResult<Change> {
+    fn follow(&self, session: &mut Session, look: &MemberFacts) -> RunResult<Change> {
         let stand_ins = look.around.stand_ins.unwrap_or_default();
         let change = self.follow_with(session, look, stand_ins)?;
         // Jinja that lists a parent's columns names a removed one only in the SQL that it gave before.
@@ -271,10 +277,10 @@ impl Forecast {
     fn follow_with(
         &self,
         session: &mut Session,
-        look: &Look,
+        look: &MemberFacts,
         stand_ins: &[StandIn],
     ) -> RunResult<Change> {
-        let Surroundings { renderers, graph, .. } = look.around;
+        let ForecastContext { renderers, graph, .. } = look.around;
         let model = &look.model.reading(stand_ins);
         let rendered = model.whole(look.window, model.pinned_today())?;
         let inputs = self.inputs(graph, look.member, stand_ins).into_iter();
@@ -321,7 +327,7 @@ impl Forecast {
     }
 }
 
-impl Look<'_, '_> {
+impl MemberFacts<'_, '_> {
     /// The bare names that mean its own columns. One that an ancestor has `taken` may be a mere namesake.
     fn own_among(&self, bare: &BTreeSet<String>, taken: &BTreeSet<String>) -> Vec<String> {
         let is_own = |name: &&String| {
@@ -346,12 +352,12 @@ impl Look<'_, '_> {
     /// To a child that counts columns, one that moves is as good as new.
     fn for_children(&self, mut changed: ChangedColumns) -> Change {
         let live = self.live.as_deref().unwrap_or_default();
-        let place = |columns: &[Column], others: &[Column], name: &str| {
+        let position = |columns: &[Column], others: &[Column], name: &str| {
             let mut shared = columns.iter().filter(|it| find(others, &it.name).is_some());
             shared.position(|column| column.name.to_lowercase() == name)
         };
         for (name, change) in &mut changed {
-            if place(live, &self.given, name) != place(&self.given, live, name) {
+            if position(live, &self.given, name) != position(&self.given, live, name) {
                 *change = ColumnChange::Added;
             }
         }
@@ -383,7 +389,7 @@ impl Look<'_, '_> {
 
 /// The model, with a window that it can be rendered for if it takes one.
 fn model_of<'a>(
-    around: Surroundings<'_, 'a>,
+    around: ForecastContext<'_, 'a>,
     member: &Member<'a>,
     stand_ins: &[StandIn],
 ) -> Result<(Model<'a>, Option<Span>)> {
@@ -407,7 +413,7 @@ fn model_of<'a>(
 }
 
 /// Whether the Jinja may give other SQL once its parents have their new columns.
-fn looks_at_a_change(rendered: &Rendered, inputs: &[(Relation, &Outcome)]) -> bool {
+fn looks_at_a_change(rendered: &Rendered, inputs: &[(Relation, &MemberForecast)]) -> bool {
     let is_asked_about = |input: &Relation| {
         let name = input.name.to_lowercase();
         rendered.by_dbt || rendered.answers.queries().any(|sql| sql.to_lowercase().contains(&name))
@@ -415,7 +421,7 @@ fn looks_at_a_change(rendered: &Rendered, inputs: &[(Relation, &Outcome)]) -> bo
     inputs.iter().any(|(name, input)| !input.change.is_nothing() && is_asked_about(name))
 }
 
-fn why_rows_change(look: &Look, inputs: &[(Relation, &Outcome)]) -> String {
+fn why_rows_change(look: &MemberFacts, inputs: &[(Relation, &MemberForecast)]) -> String {
     let parents = look.member.reads.iter().map(|read| look.around.graph.members[*read].node);
     match parents.zip(inputs).find(|(_, (_, input))| input.change == Change::Rows) {
         Some((parent, _)) => format!("the rows of {} may change", parent.label()),
@@ -425,7 +431,7 @@ fn why_rows_change(look: &Look, inputs: &[(Relation, &Outcome)]) -> String {
     }
 }
 
-fn why_spared(inputs: &[(Relation, &Outcome)]) -> String {
+fn why_spared(inputs: &[(Relation, &MemberForecast)]) -> String {
     match inputs.iter().all(|(_, input)| input.change.is_nothing()) {
         true => "nothing that it reads changes".into(),
         false => format!("it does not read {}", changed_in(inputs, "")),
@@ -433,7 +439,7 @@ fn why_spared(inputs: &[(Relation, &Outcome)]) -> String {
 }
 
 /// As in "`tax` or `total`".
-fn changed_in(inputs: &[(Relation, &Outcome)], or_else: &str) -> String {
+fn changed_in(inputs: &[(Relation, &MemberForecast)], or_else: &str) -> String {
     let mut names = BTreeSet::new();
     for (_, input) in inputs {
         if let Change::Columns(columns) = &input.change {

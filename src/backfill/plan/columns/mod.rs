@@ -12,7 +12,7 @@ mod sql;
 
 use std::sync::Arc;
 
-pub use self::forecast::{Forecast, Surroundings};
+pub use self::forecast::{Forecast, ForecastContext};
 pub use self::refill::{Refill, appended_rows, not_unique, obstacle_to_one_query};
 pub use self::sql::{KeyCount, RefillSql};
 use crate::backfill::ledger::{Run, RunKind, Table};

@@ -10,16 +10,16 @@ const ALL: &str = "*";
 
 /// Columns are in lower case.
 #[derive(Debug, Clone, Default)]
-pub struct Names {
+pub struct RefillColumns {
     pub bare: BTreeSet<String>,
     /// By the models' unique ids.
     qualified: BTreeMap<String, BTreeSet<String>>,
 }
 
-impl Names {
+impl RefillColumns {
     pub fn parse(manifest: &Manifest, selected: &Selected, words: &[String]) -> Result<Self> {
         let column = |name: &str| name.trim().trim_matches(['"', '`']).to_lowercase();
-        let mut names = Names::default();
+        let mut names = RefillColumns::default();
         for word in words {
             // A column's own name may have a dot.
             let qualified = word.rsplit_once('.');

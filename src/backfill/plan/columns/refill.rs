@@ -46,7 +46,7 @@ pub struct History {
 }
 
 /// One table, and what is asked of it.
-pub struct Subject<'s, 'a> {
+pub struct RefillRequest<'s, 'a> {
     pub renderers: &'s Renderers<'a>,
     pub model: &'s Model<'a>,
     pub query: &'s Query,
@@ -63,9 +63,9 @@ pub struct Subject<'s, 'a> {
 /// The error is why it cannot be done, as a clause.
 type Possible<T> = RunResult<Result<T, String>>;
 
-impl Subject<'_, '_> {
+impl RefillRequest<'_, '_> {
     pub fn refill(&self, session: &mut Session) -> Possible<Refill> {
-        let Subject { renderers, model, query, hooks, live, changed, .. } = *self;
+        let RefillRequest { renderers, model, query, hooks, live, changed, .. } = *self;
         if !changed.is_empty()
             && let Some(obstacle) =
                 obstacles::find_one(session, (model, query), hooks, live, changed)?
@@ -174,7 +174,7 @@ impl Subject<'_, '_> {
         key: &[String],
         history: Option<&History>,
     ) -> RunResult<Option<String>> {
-        let Subject { model, query, table, live, .. } = *self;
+        let RefillRequest { model, query, table, live, .. } = *self;
         let (names, own) = (key.join(", "), session.name(&table.live));
         let count = KeyCount::of(session, &own, live, key)?;
         if count.repeats > 0 {
@@ -221,7 +221,7 @@ impl Subject<'_, '_> {
 
     /// None for a model that takes no window.
     fn history(&self, session: &mut Session) -> Possible<Option<History>> {
-        let Subject { model, query, table, .. } = *self;
+        let RefillRequest { model, query, table, .. } = *self;
         let obstacle = match model.form {
             Form::Plain => return Ok(Ok(None)),
             // A preview hides dbt's filter on its input. The plan asks again, of the real one.

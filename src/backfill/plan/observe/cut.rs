@@ -6,7 +6,7 @@ use crate::backfill::model::{
     Cutter, Form, HeaderEffect, MethodConstraints, Query, Strategy, TimeHint, choose,
 };
 use crate::backfill::plan::chunking::{Chunking, Sizing};
-use crate::backfill::plan::extent::{Asked, Reach, no_first_day};
+use crate::backfill::plan::extent::{RangeRequest, ResolvedRange, no_first_day};
 use crate::backfill::plan::last_days;
 use crate::backfill::plan::options::Outside;
 use crate::backfill::plan::scope::{self};
@@ -164,10 +164,15 @@ impl<'a> Observer<'_, 'a> {
         Ok(())
     }
 
-    pub(super) fn reach(&self, work: &Work, wanted: &Wanted, data: Window) -> Result<Reach> {
+    pub(super) fn reach(
+        &self,
+        work: &Work,
+        wanted: &Wanted,
+        data: Window,
+    ) -> Result<ResolvedRange> {
         let model = &work.model;
         let is_limited_by_us = work.choice.by_own_window() || !model.first_run_takes_window;
-        Asked {
+        RangeRequest {
             model: &self.node.name,
             form: model.form,
             from: wanted.from,

@@ -15,7 +15,7 @@ use super::chunking::Chunking;
 use super::columns::Treatment;
 use super::decide::{Decision, Facts, decide};
 use super::extent::Keep;
-use super::old_tables::Place;
+use super::old_tables::BackupNames;
 use super::options::{Options, Outside};
 use super::remarks::{self, Remarks};
 use super::resume::{self};
@@ -23,7 +23,7 @@ use super::scope::Parent;
 use super::{Step, old_tables};
 use crate::backfill::env::Safeguard;
 use crate::backfill::error::RunResult;
-use crate::backfill::ledger::{Days, Group, Job, Method, Run, RunKind, Side, Spec, Table};
+use crate::backfill::ledger::{Days, Group, Job, Method, OutsideRows, Run, RunKind, Spec, Table};
 use crate::backfill::model::{
     HeaderEffect, HookScope, Hooks, Model, Proof, Renderers, StandIn, Strategy, fingerprint,
 };
@@ -36,7 +36,7 @@ use crate::window::{Clock, Moment, Span};
 
 /// What one table's plan takes from the command and from the rest of its group.
 #[derive(Clone)]
-pub struct Context<'c, 'a> {
+pub struct PlanContext<'c, 'a> {
     pub renderers: &'c Renderers<'a>,
     pub options: &'c Options,
     /// What `run_started_at` is in this try.
@@ -72,7 +72,7 @@ pub struct Retry {
     pub new_moment: bool,
 }
 
-pub struct Plan<'a> {
+pub struct TablePlan<'a> {
     pub table: Table,
     /// As it will be when the fill begins.
     pub run: Run,
@@ -91,15 +91,15 @@ struct Wanted {
     outside: Option<Outside>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> TablePlan<'a> {
     /// None if there is nothing to do: `--missing` finds no hole, or the parents' changes do not reach the table.
     pub fn make(
         session: &mut Session<'a>,
         table: &Table,
         node: &'a Node,
-        context: &Context<'_, 'a>,
+        context: &PlanContext<'_, 'a>,
     ) -> RunResult<Option<Self>> {
-        Plan::after(None, session, table, node, context)
+        TablePlan::after(None, session, table, node, context)
     }
 
     /// The plan of the same table for other inputs. What this one saw of the live table stands, as
@@ -108,9 +108,9 @@ impl<'a> Plan<'a> {
         &self,
         session: &mut Session<'a>,
         table: &Table,
-        context: &Context<'_, 'a>,
+        context: &PlanContext<'_, 'a>,
     ) -> RunResult<Option<Self>> {
-        Plan::after(Some(self), session, table, self.work.model.node, context)
+        TablePlan::after(Some(self), session, table, self.work.model.node, context)
     }
 
     fn after(
@@ -118,7 +118,7 @@ impl<'a> Plan<'a> {
         session: &mut Session<'a>,
         table: &Table,
         node: &'a Node,
-        context: &Context<'_, 'a>,
+        context: &PlanContext<'_, 'a>,
     ) -> RunResult<Option<Self>> {
         let is_idle = match &context.treatment {
             Treatment::Spared(_) => true,
@@ -146,7 +146,7 @@ impl<'a> Plan<'a> {
         session: &Session,
         table: &Table,
         node: &'a Node,
-        context: &Context<'_, 'a>,
+        context: &PlanContext<'_, 'a>,
     ) -> Result<Vec<(&'a Node, crate::render::Request)>> {
         let observer = Observer { table, node, context, resumed: None, earlier: None };
         let setting = observer.setting(session, &observer.new_spec(session, table))?;
@@ -162,7 +162,8 @@ impl<'a> Plan<'a> {
     pub fn as_parent(&self, run: Run) -> Parent {
         let stays =
             |side| self.work.reach.as_ref().is_some_and(|reach| reach.keeps(side) == Keep::Kept);
-        let is_bounded = Side::BOTH.into_iter().all(|side| stays(side) && run.is_closed(side));
+        let is_bounded =
+            OutsideRows::BOTH.into_iter().all(|side| stays(side) && run.is_closed(side));
         // A merge also takes rows out of other days.
         let is_bounded = is_bounded && !run.spans().contains(&Span::UNDATED);
         let changed = (is_bounded && self.work.strategy == Strategy::Append).then(|| run.spans());
@@ -180,7 +181,7 @@ fn resumable<'t>(
     session: &Session,
     table: &'t Table,
     node: &Node,
-    context: &Context,
+    context: &PlanContext,
 ) -> Result<Option<&'t Run>> {
     let Some(run) = table.history.unfinished().filter(|_| !context.retry.restart) else {
         return Ok(None);
@@ -200,15 +201,15 @@ fn resumable<'t>(
 struct Observer<'o, 'a> {
     table: &'o Table,
     node: &'a Node,
-    context: &'o Context<'o, 'a>,
+    context: &'o PlanContext<'o, 'a>,
     resumed: Option<&'o Run>,
     /// A plan of this same table, for other inputs.
-    earlier: Option<&'o Plan<'a>>,
+    earlier: Option<&'o TablePlan<'a>>,
 }
 
 impl<'a> Observer<'_, 'a> {
     /// The inner error is the reason why the unfinished run must start over.
-    fn plan(&self, session: &mut Session<'a>) -> RunResult<Result<Option<Plan<'a>>, String>> {
+    fn plan(&self, session: &mut Session<'a>) -> RunResult<Result<Option<TablePlan<'a>>, String>> {
         let Observer { table, context, .. } = *self;
         table.require_no_view()?;
         if self.earlier.is_none() {
@@ -258,12 +259,12 @@ impl<'a> Observer<'_, 'a> {
         self.look_at_range(session, &mut work, &run)?;
 
         let alike = self.earlier.filter(|earlier| earlier.run.spec.kind == run.spec.kind);
-        let place = match alike.and_then(|earlier| earlier.steps.iter().find_map(Step::place)) {
-            Some(place) => place.clone(),
-            None => old_tables::place(session, &cleared, &run)?,
+        let backup = match alike.and_then(|earlier| earlier.steps.iter().find_map(Step::backup)) {
+            Some(backup) => backup.clone(),
+            None => old_tables::backup_names(session, &cleared, &run)?,
         };
         let (window, discards) = (run.extent().window, discarded.map(|run| run.number));
-        let facts = self.facts(session, &work, run, (chunking, place))?;
+        let facts = self.facts(session, &work, run, (chunking, backup))?;
         let Decision { run, steps, remarks } =
             decide(&Facts { is_resumed: goes_on.is_some(), discards, ..facts })?;
         if run.extent().window != window {
@@ -284,7 +285,7 @@ impl<'a> Observer<'_, 'a> {
         notes.extend(self.copy_note(session, &work, &steps, &run)?);
         let mut remarks = remarks::of(&work, &run, context.options);
         remarks.notes.splice(..0, notes);
-        Ok(Ok(Some(Plan { table: table.clone(), run, steps, remarks, work })))
+        Ok(Ok(Some(TablePlan { table: table.clone(), run, steps, remarks, work })))
     }
 
     /// As for a new run that gives up no other.
@@ -293,7 +294,7 @@ impl<'a> Observer<'_, 'a> {
         session: &mut Session<'a>,
         work: &'f Work<'a>,
         run: Run,
-        (chunking, place): (Chunking, Place),
+        (chunking, backup): (Chunking, BackupNames),
     ) -> RunResult<Facts<'f>> {
         let (context, has_one_moment) = (self.context, work.moments == Moments::One);
         let revision = |parent: &Parent| (parent.id.clone(), parent.run.revision());
@@ -325,7 +326,7 @@ impl<'a> Observer<'_, 'a> {
             max_shrink: context.options.max_shrink,
             tests: context.tests.clone(),
             no_swap: context.options.no_swap,
-            place,
+            backup,
             run,
         })
     }

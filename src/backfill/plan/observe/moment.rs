@@ -3,7 +3,7 @@
 use super::Observer;
 use crate::backfill::conditions::beside;
 use crate::backfill::error::RunResult;
-use crate::backfill::ledger::{Event, Run, Side};
+use crate::backfill::ledger::{Event, OutsideRows, Run};
 use crate::backfill::model::{
     Cutter, Form, Input, LaterRuns, OwnReads, Strategy, expand_model, row_key,
 };
@@ -63,7 +63,7 @@ impl Observer<'_, '_> {
         later_runs: Option<LaterRuns>,
     ) -> RunResult<Option<Joining>> {
         let (model, range) = (&work.model, run.range());
-        let keeps_a_side = Side::BOTH.into_iter().any(|side| work.keeps(side) == Keep::Kept);
+        let keeps_a_side = OutsideRows::BOTH.into_iter().any(|side| work.keeps(side) == Keep::Kept);
         let both = work.time.clone().zip(work.live.time.clone());
         let Some(((time, live_time), range)) =
             both.zip(range).filter(|_| keeps_a_side && !run.builds_all_rows())
@@ -87,8 +87,8 @@ impl Observer<'_, '_> {
         let is_key_sure = !key.is_empty();
         let key = if is_key_sure { key } else { likely_key(session, work, &own_reads, &time) };
         // A model that builds on its past is redone up to the end of its table.
-        let is_left_out = |side: &Side| {
-            work.keeps(*side) != Keep::Kept || (*side == Side::Later && work.is_in_order())
+        let is_left_out = |side: &OutsideRows| {
+            work.keeps(*side) != Keep::Kept || (*side == OutsideRows::Later && work.is_in_order())
         };
         let any_day = Span { from: Span::UNDATED.until, until: jiff::civil::Date::MAX.into() };
         Ok((!waiting_rows.is_empty() || !key.is_empty()).then(|| Joining {
@@ -99,7 +99,7 @@ impl Observer<'_, '_> {
             time,
             live_time,
             grain: work.grain,
-            dropped: Side::BOTH
+            dropped: OutsideRows::BOTH
                 .iter()
                 .filter(|side| is_left_out(side))
                 .map(|side| beside(range, *side))

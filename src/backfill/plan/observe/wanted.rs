@@ -12,12 +12,12 @@ use crate::backfill::session::Session;
 use crate::error::Result;
 use crate::window::{Moment, Span, Window, add_days};
 
-use super::{Context, Observer, Wanted};
+use super::{Observer, PlanContext, Wanted};
 use crate::backfill::plan::work::Work;
 
 impl<'a> Observer<'_, 'a> {
     pub(super) fn spread<'s>(&'s self, work: &'s Work<'a>) -> Spread<'s, 'a> {
-        let Context { renderers, views, .. } = *self.context;
+        let PlanContext { renderers, views, .. } = *self.context;
         Spread {
             renderers,
             model: &work.model,

@@ -2,7 +2,8 @@
 
 use crate::render::python::string::is_space;
 use crate::render::python::{
-    Args, Res, Value, View, as_str, expected, int_or, invalid, kind, ops, to_str, unsupported, view,
+    Args, PyValue, Res, Value, as_str, expected, int_or, invalid, kind, ops, to_str, unsupported,
+    view,
 };
 
 pub fn apply(name: &str, value: &Value, args: Args) -> Res {
@@ -16,7 +17,7 @@ pub fn apply(name: &str, value: &Value, args: Args) -> Res {
             Ok(to_float(value)?.map_or(default.unwrap_or(0.0.into()), Value::from))
         }
         "abs" => args.give(match view(value) {
-            View::Float(number) => number.abs().into(),
+            PyValue::Float(number) => number.abs().into(),
             _ => ops::binary(
                 "*",
                 value,
@@ -47,22 +48,22 @@ fn bare(text: &str) -> Res<Option<String>> {
 
 fn to_float(value: &Value) -> Res<Option<f64>> {
     match view(value) {
-        View::Undefined => Err(expected("a number", value)),
-        View::Str(text) => Ok(bare(text)?.and_then(|text| text.parse().ok())),
-        View::Object(_) if kind(value) == "Decimal" => Ok(to_str(value)?.parse().ok()),
-        View::None | View::Object(_) => Ok(None),
+        PyValue::Undefined => Err(expected("a number", value)),
+        PyValue::Str(text) => Ok(bare(text)?.and_then(|text| text.parse().ok())),
+        PyValue::Object(_) if kind(value) == "Decimal" => Ok(to_str(value)?.parse().ok()),
+        PyValue::None | PyValue::Object(_) => Ok(None),
         _ => ops::as_float(value).map(Some),
     }
 }
 
 fn to_int(value: &Value, base: i64) -> Res<Option<i128>> {
     match view(value) {
-        View::Int(number) => return Ok(Some(number)),
-        View::Object(_) if kind(value) == "Decimal" => {
+        PyValue::Int(number) => return Ok(Some(number)),
+        PyValue::Object(_) if kind(value) == "Decimal" => {
             let whole = to_str(value)?.split('.').next().and_then(|whole| whole.parse().ok());
             return whole.map(Some).ok_or_else(ops::too_large);
         }
-        View::Str(text) => {
+        PyValue::Str(text) => {
             let base = u32::try_from(base).ok().filter(|base| (2..=36).contains(base));
             let base = base.filter(|base| *base == 10 || !text.contains(['_', '-', '+']));
             let base = base.ok_or_else(|| unsupported("this number in this base"))?;
@@ -88,7 +89,7 @@ fn to_int(value: &Value, base: i64) -> Res<Option<i128>> {
 }
 
 fn round(value: &Value, places: i64, method: &str) -> Res {
-    if let ("common", View::Int(number), -30..0) = (method, view(value), places) {
+    if let ("common", PyValue::Int(number), -30..0) = (method, view(value), places) {
         let unit = 10_i128.pow(places.unsigned_abs() as u32);
         let (units, rest) = (number.div_euclid(unit), number.rem_euclid(unit));
         let goes_up = rest * 2 > unit || (rest * 2 == unit && units % 2 != 0);
@@ -98,9 +99,9 @@ fn round(value: &Value, places: i64, method: &str) -> Res {
     let places = places.ok_or_else(|| unsupported("rounding to this many places"))?;
     let scale = 10_f64.powi(places as i32);
     Ok(match (method, view(value)) {
-        ("common", View::Int(_)) => value.clone(),
+        ("common", PyValue::Int(_)) => value.clone(),
         // Printing rounds the exact value, and halves to even, as Python's `round` does.
-        ("common", View::Float(number)) => {
+        ("common", PyValue::Float(number)) => {
             format!("{number:.places$}").parse().unwrap_or(number).into()
         }
         // Python goes by way of an integer, which has no negative zero.

@@ -1,7 +1,7 @@
 //! The filters that give text.
 
 use crate::render::limits;
-use crate::render::python::json::Dump;
+use crate::render::python::json::JsonOptions;
 use crate::render::python::string::{self, is_space};
 use crate::render::python::{
     Args, Res, Value, as_int, as_str, flag, given, int_or, invalid, ops, record, repr, text,
@@ -60,8 +60,9 @@ pub fn apply(name: &str, value: &Value, args: Args) -> Res {
         "tojson" => {
             let indent =
                 given(args.optional(["indent"])?[0].take()).as_ref().map(as_int).transpose()?;
-            let json = Dump { sort_keys: true, indent: indent.map(|width| width.max(0) as usize) }
-                .text(value)?;
+            let json =
+                JsonOptions { sort_keys: true, indent: indent.map(|width| width.max(0) as usize) }
+                    .text(value)?;
             let for_html = |json: String, c: char| json.replace(c, &format!("\\u{:04x}", c as u32));
             Ok(Value::from_safe_string("<>&'".chars().fold(json, for_html)))
         }

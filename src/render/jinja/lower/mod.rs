@@ -26,12 +26,12 @@ pub struct Lowered {
     /// The names that it reads.
     pub reads: BTreeSet<String>,
     pub blocks: Vec<Arc<Template>>,
-    scopes: Vec<Scope>,
+    scopes: Vec<VariableScope>,
 }
 
 /// A body with variables of its own.
 #[derive(Default)]
-struct Scope {
+struct VariableScope {
     start: usize,
     is_loop: bool,
     open_ifs: usize,
@@ -43,7 +43,7 @@ struct Scope {
 
 impl Lowered {
     pub fn new(origin: &str, line: usize) -> Self {
-        let scopes = vec![Scope::default()];
+        let scopes = vec![VariableScope::default()];
         Lowered { origin: origin.into(), lines: vec![line], scopes, ..Lowered::default() }
     }
 
@@ -100,7 +100,11 @@ impl Lowered {
     }
 
     fn scoped(&mut self, is_loop: bool, inner: impl FnOnce(&mut Self) -> Res<()>) -> Res<()> {
-        self.scopes.push(Scope { start: self.text.len(), is_loop, ..Scope::default() });
+        self.scopes.push(VariableScope {
+            start: self.text.len(),
+            is_loop,
+            ..VariableScope::default()
+        });
         inner(self)?;
         self.scopes.pop();
         Ok(())

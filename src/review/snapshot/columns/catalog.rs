@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::Column;
+use super::KnownColumn;
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::project::{Node, Project};
@@ -23,8 +23,8 @@ const FILE_NAME: &str = "columns.json";
 #[serde(default)]
 struct Generated {
     metadata: Metadata,
-    nodes: BTreeMap<String, Table>,
-    sources: BTreeMap<String, Table>,
+    nodes: BTreeMap<String, CatalogTable>,
+    sources: BTreeMap<String, CatalogTable>,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,7 +36,7 @@ struct Metadata {
 }
 
 #[derive(Deserialize)]
-struct Table {
+struct CatalogTable {
     metadata: Metadata,
     columns: BTreeMap<String, TableColumn>,
 }
@@ -51,11 +51,11 @@ struct TableColumn {
 #[derive(Deserialize)]
 struct Stored {
     backstitch: u64,
-    tables: Vec<(String, Entry)>,
+    tables: Vec<(String, CachedColumns)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Entry {
+struct CachedColumns {
     /// When the catalog was made. A colleague's older one must not undo this.
     generated_at: String,
     /// A checksum of the node's code, which the columns hold for.
@@ -63,16 +63,16 @@ struct Entry {
     columns: Vec<(String, String)>,
 }
 
-pub struct Catalog {
+pub struct ColumnCatalog {
     generated: Generated,
     written: Option<SystemTime>,
     path: PathBuf,
     /// Both by unique id.
-    kept: BTreeMap<String, Entry>,
-    used: Mutex<BTreeMap<String, Entry>>,
+    kept: BTreeMap<String, CachedColumns>,
+    used: Mutex<BTreeMap<String, CachedColumns>>,
 }
 
-impl Catalog {
+impl ColumnCatalog {
     /// `folder` holds the target's snapshots.
     pub fn load(project: &Project, folder: &Path) -> Result<Self> {
         let source = project.work_dir().with_file_name("catalog.json");
@@ -93,7 +93,7 @@ impl Catalog {
             kept.extend(stored.tables);
         }
         let (generated, written) = (generated.unwrap_or_default(), modified(&source));
-        Ok(Catalog { generated, written, path, kept, used: Mutex::default() })
+        Ok(ColumnCatalog { generated, written, path, kept, used: Mutex::default() })
     }
 
     /// None if the columns are not listed, or their names are not those that are `expected`.
@@ -101,8 +101,8 @@ impl Catalog {
         &self,
         project: &Project,
         node: &Node,
-        expected: Option<&[Column]>,
-    ) -> Option<Vec<Column>> {
+        expected: Option<&[KnownColumn]>,
+    ) -> Option<Vec<KnownColumn>> {
         let code = hash::of(own_code(node))[..12].to_owned();
         let kept = self.kept.get(&node.unique_id).filter(|kept| kept.code == code).cloned();
         let entry = match (kept, self.generated(project, node, code)) {
@@ -118,12 +118,12 @@ impl Catalog {
             return None;
         }
         lock(&self.used).insert(node.unique_id.clone(), entry.clone());
-        let column = |(name, data_type)| Column { name, data_type: Some(data_type) };
+        let column = |(name, data_type)| KnownColumn { name, data_type: Some(data_type) };
         Some(entry.columns.into_iter().map(column).collect())
     }
 
     /// Only if the catalog is of this very table, and the node has not been edited since.
-    fn generated(&self, project: &Project, node: &Node, code: String) -> Option<Entry> {
+    fn generated(&self, project: &Project, node: &Node, code: String) -> Option<CachedColumns> {
         let Generated { metadata, nodes, sources } = &self.generated;
         let table = nodes.get(&node.unique_id).or(sources.get(&node.unique_id))?;
         let is_it = table.metadata.schema.eq_ignore_ascii_case(&node.schema)
@@ -136,7 +136,7 @@ impl Catalog {
         };
         let mut columns: Vec<_> = table.columns.values().filter(|c| !is_field(c)).collect();
         columns.sort_by_key(|column| column.index);
-        (is_it && !is_edited && !columns.is_empty()).then(|| Entry {
+        (is_it && !is_edited && !columns.is_empty()).then(|| CachedColumns {
             generated_at: metadata.generated_at.clone(),
             code,
             columns: columns.iter().map(|c| (c.name.clone(), c.r#type.clone())).collect(),

@@ -5,7 +5,7 @@ mod catalog;
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-pub use self::catalog::Catalog;
+pub use self::catalog::ColumnCatalog;
 use crate::analysis::{TableName, output_names};
 use crate::error::Result;
 use crate::project::{Node, Project};
@@ -20,7 +20,7 @@ use crate::window::Clock;
 const LONGEST_CHAIN: usize = 64;
 
 #[derive(Clone)]
-struct Column {
+struct KnownColumn {
     name: String,
     /// As the catalog or a contract spells it.
     data_type: Option<String>,
@@ -29,14 +29,14 @@ struct Column {
 pub struct Columns<'a> {
     project: &'a Project,
     clock: Clock,
-    pub catalog: Catalog,
+    pub catalog: ColumnCatalog,
     /// By schema and name, in lower case.
     nodes: HashMap<[String; 2], Vec<&'a Node>>,
-    known: Mutex<HashMap<&'a str, Option<Vec<Column>>>>,
+    known: Mutex<HashMap<&'a str, Option<Vec<KnownColumn>>>>,
 }
 
 impl<'a> Columns<'a> {
-    pub fn new(project: &'a Project, clock: Clock, catalog: Catalog) -> Self {
+    pub fn new(project: &'a Project, clock: Clock, catalog: ColumnCatalog) -> Self {
         let manifest = &project.manifest;
         let is_table = |node: &&Node| {
             ["model", "seed", "snapshot", "source"].contains(&node.resource_type.as_str())
@@ -51,8 +51,8 @@ impl<'a> Columns<'a> {
     }
 
     /// What a renderer should ask: this for columns, and `rest` for all else.
-    pub fn or<'s>(&'s self, rest: &'s (dyn Introspect + 's)) -> Asker<'s, 'a> {
-        Asker { columns: self, rest, chain: Vec::new() }
+    pub fn or<'s>(&'s self, rest: &'s (dyn Introspect + 's)) -> ColumnLookup<'s, 'a> {
+        ColumnLookup { columns: self, rest, chain: Vec::new() }
     }
 
     /// The node that has the table. A model comes before a source of the same table.
@@ -67,15 +67,15 @@ impl<'a> Columns<'a> {
 }
 
 #[derive(Clone)]
-pub struct Asker<'s, 'a> {
+pub struct ColumnLookup<'s, 'a> {
     columns: &'s Columns<'a>,
     rest: &'s (dyn Introspect + 's),
     /// The models whose columns are being worked out, each for the one before.
     chain: Vec<&'a str>,
 }
 
-impl<'a> Asker<'_, 'a> {
-    fn columns_of(&self, node: &'a Node) -> Option<Vec<Column>> {
+impl<'a> ColumnLookup<'_, 'a> {
+    fn columns_of(&self, node: &'a Node) -> Option<Vec<KnownColumn>> {
         let (id, Columns { project, catalog, known, .. }) = (&*node.unique_id, self.columns);
         if let Some(known) = lock(known).get(id) {
             return known.clone();
@@ -83,7 +83,7 @@ impl<'a> Asker<'_, 'a> {
         if self.chain.contains(&id) || self.chain.len() > LONGEST_CHAIN {
             return None;
         }
-        let deeper = Asker { chain: [&self.chain[..], &[id]].concat(), ..self.clone() };
+        let deeper = ColumnLookup { chain: [&self.chain[..], &[id]].concat(), ..self.clone() };
         let from_code = || by_contract(project, node).or_else(|| deeper.by_sql(node));
         let from_code = if code_decides_columns(node) { from_code() } else { None };
         // The catalog also has the types, so it is the better answer where the two agree.
@@ -92,7 +92,7 @@ impl<'a> Asker<'_, 'a> {
         found
     }
 
-    fn by_sql(&self, model: &Node) -> Option<Vec<Column>> {
+    fn by_sql(&self, model: &Node) -> Option<Vec<KnownColumn>> {
         let Columns { project, clock, .. } = self.columns;
         let first_run = Request { table_exists: Some(false), ..Request::default() };
         let render = || {
@@ -109,18 +109,18 @@ impl<'a> Asker<'_, 'a> {
             };
             Some(self.columns_of(node?)?.into_iter().map(|column| column.name).collect())
         })
-        .map(|names| names.into_iter().map(|name| Column { name, data_type: None }).collect())
+        .map(|names| names.into_iter().map(|name| KnownColumn { name, data_type: None }).collect())
     }
 }
 
-impl Introspect for Asker<'_, '_> {
+impl Introspect for ColumnLookup<'_, '_> {
     fn answer(&self, question: &Question) -> Result<Option<Answer>> {
         let Question::Columns(Relation { database, schema, name }) = question else {
             return self.rest.answer(question);
         };
         let node = self.columns.node_at(database.as_deref(), schema, name);
         let dialect = of_adapter(&self.columns.project.target.adapter);
-        let row = |Column { name, data_type }| {
+        let row = |KnownColumn { name, data_type }| {
             let reported =
                 data_type.and_then(|written| dialect.reported_type(&written.to_lowercase()));
             vec![Some(name), reported]
@@ -149,7 +149,7 @@ fn code_decides_columns(node: &Node) -> bool {
 }
 
 /// dbt makes a table's columns in the contract's order, but not a view's.
-fn by_contract(project: &Project, model: &Node) -> Option<Vec<Column>> {
+fn by_contract(project: &Project, model: &Node) -> Option<Vec<KnownColumn>> {
     if model.setting("contract")["enforced"] != true || model.materialized().ends_with("view") {
         return None;
     }
@@ -160,7 +160,7 @@ fn by_contract(project: &Project, model: &Node) -> Option<Vec<Column>> {
             .stored_column_name(name, column["quote"] == true)?;
         let data_type = column["data_type"].as_str().map(str::to_owned);
         // `a.b` is a field of a struct.
-        (!name.contains('.')).then_some(Column { name, data_type })
+        (!name.contains('.')).then_some(KnownColumn { name, data_type })
     };
     let columns: Vec<_> =
         json["columns"].as_object()?.values().map(column).collect::<Option<_>>()?;

@@ -69,7 +69,7 @@ impl CatalogQueries for Athena {
             return self.look_up(connection, &self.relations_sql(beside, name));
         };
         tables.retain(|table| name.is_none_or(|name| table.name == self.stored_name(name)));
-        let row = |table: glue::Table| {
+        let row = |table: glue::GlueTable| {
             let kind = if table.is_view { "VIEW" } else { "BASE TABLE" };
             vec![Some(table.name), Some(kind.to_owned())]
         };

@@ -33,8 +33,8 @@ pub fn table(connection: &mut dyn Connection, table: &Relation) -> SqlResult<()>
 }
 
 /// None if another table's files may lie in it, or it is a whole bucket.
-fn own_folder(table: &glue::Table, all: &[glue::Table]) -> Option<String> {
-    let folder_of = |table: &glue::Table| {
+fn own_folder(table: &glue::GlueTable, all: &[glue::GlueTable]) -> Option<String> {
+    let folder_of = |table: &glue::GlueTable| {
         let path = table.location.split_once("://")?.1.trim_end_matches('/');
         Some(format!("{path}/"))
     };
@@ -56,7 +56,7 @@ mod tests {
             ("at_the_root", "s3://other/"),
             ("view", ""),
         ]
-        .map(|(name, location)| glue::Table {
+        .map(|(name, location)| glue::GlueTable {
             name: name.into(),
             location: location.into(),
             ..Default::default()

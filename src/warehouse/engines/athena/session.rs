@@ -17,7 +17,7 @@ use crate::warehouse::{Canceller, Column, Connection, Fault, Rows, SqlError, Sql
 
 const LONGEST_POLL: Duration = Duration::from_secs(1);
 
-pub struct Session {
+pub struct AthenaSession {
     bridge: Box<dyn Connection>,
     profile: Json,
     is_cancelled: Arc<AtomicBool>,
@@ -37,14 +37,14 @@ pub fn takes_a_label(sql: &str) -> bool {
 
 impl Connector for Athena {
     fn connect(&self, login: &Login) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(Session::over((login.bridge)()?)?))
+        Ok(Box::new(AthenaSession::over((login.bridge)()?)?))
     }
 }
 
-impl Session {
+impl AthenaSession {
     fn over(mut bridge: Box<dyn Connection>) -> SqlResult<Self> {
         let profile = query::profile(bridge.as_mut())?;
-        Ok(Session { bridge, profile, is_cancelled: Arc::default(), tag: String::new() })
+        Ok(AthenaSession { bridge, profile, is_cancelled: Arc::default(), tag: String::new() })
     }
 
     /// Asks after a query that has started. If that fails, nobody knows how the query ends.
@@ -115,7 +115,7 @@ impl Session {
     }
 }
 
-impl Connection for Session {
+impl Connection for AthenaSession {
     fn execute(&mut self, sql: &str) -> SqlResult<Option<u64>> {
         if sql.starts_with(MARK) {
             return self.bridge.execute(sql);

@@ -8,13 +8,13 @@ use crate::sql::scan::{self, Token, TokenKind};
 use crate::warehouse::Spelling;
 
 /// Text to put in the place of some other.
-type Edit = (Range<usize>, String);
+type TextEdit = (Range<usize>, String);
 
 /// `with recursive` may stand only at the top of a query, so each such clause is moved there.
 pub fn with_recursion_on_top(sql: &str) -> String {
     rewritten(sql, |statement| {
         let Some(top) = statement.top_of_query() else { return Vec::new() };
-        let (mut edits, mut clauses) = (Vec::<Edit>::new(), Vec::new());
+        let (mut edits, mut clauses) = (Vec::<TextEdit>::new(), Vec::new());
         for at in top + 1..statement.tokens.len() {
             let start = statement.tokens[at].start;
             let is_moved = edits.last().is_some_and(|(moved, _)| moved.contains(&start));
@@ -28,9 +28,9 @@ pub fn with_recursion_on_top(sql: &str) -> String {
         if !edits.is_empty() {
             let own = ["with", "recursive"].iter().zip(top..);
             let own = own.take_while(|(word, at)| statement.is(*at, word)).count();
-            let place = statement.tokens[top].start..statement.tokens[top + own].start;
+            let span = statement.tokens[top].start..statement.tokens[top + own].start;
             let joint = if own > 0 { "," } else { "" };
-            edits.push((place, format!("with recursive {}{joint}\n", clauses.join(",\n"))));
+            edits.push((span, format!("with recursive {}{joint}\n", clauses.join(",\n"))));
         }
         edits
     })
@@ -49,24 +49,24 @@ pub fn with_columns_unhidden(sql: &str) -> String {
 }
 
 /// `script` as it was, if `edits` has none for any of its statements.
-fn rewritten(script: &str, edits: impl Fn(&Statement) -> Vec<Edit>) -> String {
+fn rewritten(script: &str, edits: impl Fn(&TokenizedSql) -> Vec<TextEdit>) -> String {
     let respelled = BigQuery.respelled(script.into());
     let statements = scan::statements(&respelled);
-    let edited = statements.iter().map(|sql| scan::edited(sql, edits(&Statement::of(sql))));
+    let edited = statements.iter().map(|sql| scan::edited(sql, edits(&TokenizedSql::of(sql))));
     match edited.collect::<Vec<_>>() {
         edited if edited == statements => script.into(),
         edited => edited.join(";"),
     }
 }
 
-struct Statement<'s> {
+struct TokenizedSql<'s> {
     sql: &'s str,
     tokens: Vec<Token<'s>>,
     /// How many parentheses are open round each token. They are outside themselves.
     depths: Vec<usize>,
 }
 
-impl<'s> Statement<'s> {
+impl<'s> TokenizedSql<'s> {
     fn of(sql: &'s str) -> Self {
         let (tokens, mut open): (Vec<_>, usize) = (scan::code(sql).collect(), 0);
         let mut depth = |token: &Token| {
@@ -75,7 +75,7 @@ impl<'s> Statement<'s> {
             open += usize::from(token.text == "(");
             depth
         };
-        Statement { sql, depths: tokens.iter().map(&mut depth).collect(), tokens }
+        TokenizedSql { sql, depths: tokens.iter().map(&mut depth).collect(), tokens }
     }
 
     fn is(&self, at: usize, text: &str) -> bool {
@@ -102,7 +102,7 @@ impl<'s> Statement<'s> {
         while self.is(end + 1, ",") {
             end = self.closing(end + 4)?;
         }
-        Some(self.tokens[at + 2].start..self.tokens[end].place().end)
+        Some(self.tokens[at + 2].start..self.tokens[end].span().end)
     }
 
     /// The last token of the subquery or the name in backticks that starts at this one.
@@ -116,16 +116,16 @@ impl<'s> Statement<'s> {
     }
 
     /// For the table that starts at this token, if its name hides a column.
-    fn new_alias(&self, start: usize) -> Option<Edit> {
+    fn new_alias(&self, start: usize) -> Option<TextEdit> {
         const NEW: &str = "backstitch_unhidden";
         const CLAUSES: [&str; 7] = [")", "where", "group", "order", "limit", "union", "for"];
         let end = self.end_of_table(start)?;
         let (named_at, edit) = match self.tokens.get(end + 2) {
             Some(alias) if self.is(end + 1, "as") && alias.kind == TokenKind::Word => {
-                (end + 2, (alias.place(), NEW.into()))
+                (end + 2, (alias.span(), NEW.into()))
             }
             _ if end + 1 == self.tokens.len() || CLAUSES.iter().any(|it| self.is(end + 1, it)) => {
-                let after = self.tokens[end].place().end;
+                let after = self.tokens[end].span().end;
                 (end, (after..after, format!(" as {NEW}")))
             }
             _ => return None,

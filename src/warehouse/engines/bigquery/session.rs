@@ -8,7 +8,7 @@ use crate::sql::{Relation, scan};
 use crate::warehouse::connector::{Connector, Login};
 use crate::warehouse::{Canceller, Connection, Rows, Spelling, SqlResult, api};
 
-pub struct Session {
+pub struct BigQuerySession {
     bridge: Box<dyn Connection>,
     /// A source's requirement is someone else's guard on the bill, and is left alone.
     models: Vec<Relation>,
@@ -16,13 +16,13 @@ pub struct Session {
 
 impl Connector for BigQuery {
     fn connect(&self, login: &Login) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(Session::over((login.bridge)()?, login.project)))
+        Ok(Box::new(BigQuerySession::over((login.bridge)()?, login.project)))
     }
 }
 
-impl Session {
+impl BigQuerySession {
     fn over(bridge: Box<dyn Connection>, project: &Project) -> Self {
-        Session {
+        BigQuerySession {
             bridge,
             models: project.manifest.models().map(|model| model.relation()).collect(),
         }
@@ -33,7 +33,7 @@ impl Session {
         sql: &str,
         mut send: impl FnMut(&mut dyn Connection, &str) -> SqlResult<T>,
     ) -> SqlResult<T> {
-        let Session { bridge, models } = self;
+        let BigQuerySession { bridge, models } = self;
         if sql.starts_with(api::MARK) {
             return send(bridge.as_mut(), sql);
         }
@@ -108,7 +108,7 @@ fn with_filter(sql: &str, table: &Relation, column: &str) -> String {
     }
 }
 
-impl Connection for Session {
+impl Connection for BigQuerySession {
     fn execute(&mut self, sql: &str) -> SqlResult<Option<u64>> {
         self.send(sql, |bridge, sql| bridge.execute(sql))
     }

@@ -56,7 +56,7 @@ fn on_table(statement: &str, table: &Relation) -> String {
         (from_on.next(), from_on.find(|token| token.text == "(" || token.is_word("using")));
     match on.zip(after_name) {
         Some((on, rest)) => {
-            format!("{} {} {}", &statement[..on.place().end], table.sql(), &statement[rest.start..])
+            format!("{} {} {}", &statement[..on.span().end], table.sql(), &statement[rest.start..])
         }
         None => statement.to_owned(),
     }

@@ -12,7 +12,7 @@ const ALL_NAMES: &str = "select database_name, schema_name, name, is_view, \
     from (select database_name, schema_name, table_name as name, false as is_view from duckdb_tables() \
         union all select database_name, schema_name, view_name, true from duckdb_views())";
 
-struct Entry {
+struct CatalogEntry {
     relation: Relation,
     kind: RelationKind,
     in_current_schema: bool,
@@ -21,20 +21,21 @@ struct Entry {
 
 impl Names for DuckDb {
     fn locate(&self, connection: &mut dyn Connection, name: &WrittenName) -> SqlResult<Location> {
-        let all = connection.query(ALL_NAMES)?.texts().filter_map(Entry::of);
-        let entries: Vec<Entry> = all.filter(|entry| entry.may_be(name)).collect();
-        let first = |is_it: &dyn Fn(&Entry) -> bool| entries.iter().find(|entry| is_it(entry));
+        let all = connection.query(ALL_NAMES)?.texts().filter_map(CatalogEntry::of);
+        let entries: Vec<CatalogEntry> = all.filter(|entry| entry.may_be(name)).collect();
+        let first =
+            |is_it: &dyn Fn(&CatalogEntry) -> bool| entries.iter().find(|entry| is_it(entry));
         if let Some(temporary) = first(&|entry| entry.is_in("temp")) {
             return Ok(Location::Temporary(temporary.kind));
         }
         let is_bare = name.parts.len() == 1;
-        let is_by_its_view = |entry: &Entry| {
+        let is_by_its_view = |entry: &CatalogEntry| {
             name.view.is_some_and(|view| {
                 view.database == entry.relation.database
                     && (!is_bare || view.schema == entry.relation.schema)
             })
         };
-        let is_by_the_session = |entry: &Entry| {
+        let is_by_the_session = |entry: &CatalogEntry| {
             if is_bare { entry.in_current_schema } else { entry.in_current_database }
         };
         let only = entries.first().filter(|_| entries.len() == 1);
@@ -53,10 +54,10 @@ impl Names for DuckDb {
     }
 }
 
-impl Entry {
-    fn of(row: Vec<String>) -> Option<Entry> {
+impl CatalogEntry {
+    fn of(row: Vec<String>) -> Option<CatalogEntry> {
         let [database, schema, name, is_view, in_schema, in_database] = row.try_into().ok()?;
-        Some(Entry {
+        Some(CatalogEntry {
             relation: Relation { database: Some(database), schema, name },
             kind: if is_view == "true" { RelationKind::View } else { RelationKind::Table },
             in_current_schema: in_schema == "true",

@@ -18,7 +18,7 @@ impl Connector for Client {
         if self.needs_libpq.load(Ordering::Relaxed) || !client::speaks_login(login.project) {
             return (login.bridge)();
         }
-        match client::Session::open(login.project, login.access) {
+        match client::PostgresSession::open(login.project, login.access) {
             Err(ours) if client::is_for_libpq(&ours) => {
                 let session = (login.bridge)().map_err(|theirs| {
                     ours.note(format!("{}: {}", theirs.message, theirs.notes.join(" ")))

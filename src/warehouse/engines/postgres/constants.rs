@@ -23,7 +23,7 @@ pub fn as_people_write_them(sql: &str) -> String {
             _ => continue,
         };
         plain.extend([&sql[copied..string.start], &constant]);
-        copied = tokens[at + 3].place().end;
+        copied = tokens[at + 3].span().end;
     }
     plain + &sql[copied..]
 }

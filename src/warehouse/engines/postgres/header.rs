@@ -25,8 +25,8 @@ fn lasting(statement: &str) -> String {
         words.all(|(word, at)| code.get(at).is_some_and(|token| token.is_word(word)))
     };
     let with = |at: usize, word: &str| {
-        let place = code[at].place();
-        format!("{}{word}{}", &statement[..place.start], &statement[place.end..])
+        let span = code[at].span();
+        format!("{}{word}{}", &statement[..span.start], &statement[span.end..])
     };
     match (0..code.len()).find(|at| spells(*at, "on commit")) {
         _ if spells(0, "set local") => with(1, "session"),

@@ -5,7 +5,7 @@ use super::{Postgres, execute_all, oid};
 use crate::sql::{Relation, literal, quote};
 use crate::warehouse::{Connection, SqlResult};
 
-struct Item {
+struct IndexOrConstraint {
     /// `index`, `unique index`, `constraint`, `not null` or `statistics`.
     kind: String,
     name: String,
@@ -21,13 +21,13 @@ struct Item {
     is_clustered_on: bool,
 }
 
-impl Item {
-    fn is_like(&self, other: &Item) -> bool {
+impl IndexOrConstraint {
+    fn is_like(&self, other: &IndexOrConstraint) -> bool {
         self.kind == other.kind && self.definition == other.definition
     }
 
     fn create_on(&self, table: &Relation) -> String {
-        let (Item { kind, schema, definition, .. }, table) = (self, table.sql());
+        let (IndexOrConstraint { kind, schema, definition, .. }, table) = (self, table.sql());
         match kind.as_str() {
             "constraint" => format!("alter table {table} add {definition}"),
             "not null" => format!("alter table {table} alter column {definition} set not null"),
@@ -41,8 +41,8 @@ impl Item {
     }
 
     /// Statements that give `copy`, which is on `table`, this item's name, comment and uses.
-    fn hand_over(&self, copy: &Item, table: &Relation) -> Vec<String> {
-        let (Item { schema, .. }, table) = (self, table.sql());
+    fn hand_over(&self, copy: &IndexOrConstraint, table: &Relation) -> Vec<String> {
+        let (IndexOrConstraint { schema, .. }, table) = (self, table.sql());
         let (name, copy_name) = (quote(&self.name), quote(&copy.name));
         let object = if self.kind == "statistics" { "statistics" } else { "index" };
         let mut statements = Vec::new();
@@ -80,7 +80,7 @@ fn items(
     connection: &mut dyn Connection,
     table: &Relation,
     other: &Relation,
-) -> SqlResult<Vec<Item>> {
+) -> SqlResult<Vec<IndexOrConstraint>> {
     // Most of dbt's tables have none, and this is far quicker to plan.
     let has_some = connection.query(&format!(
         "select relhasindex or exists (select from pg_constraint where conrelid = c.oid) \
@@ -97,7 +97,7 @@ fn items(
         oid(other),
         include_str!("indexes.sql")
     ))?;
-    let item = |row: Vec<String>| Item {
+    let item = |row: Vec<String>| IndexOrConstraint {
         kind: row[0].clone(),
         name: row[1].clone(),
         schema: row[2].clone(),
@@ -124,7 +124,7 @@ pub fn copy(
         let missing = fitting.iter().filter(|item| take_like(&mut present, item).is_none());
         execute_all(connection, missing.map(|item| item.create_on(incoming)))?;
     }
-    let remark = |item: Item| {
+    let remark = |item: IndexOrConstraint| {
         let kind = item.kind.trim_start_matches("unique ");
         format!("the {kind} {} is left out: the new table lacks one of its columns", item.name)
     };
@@ -141,11 +141,15 @@ pub fn hand_over(
     originals.retain(|item| item.kind != "not null");
     let mut copies =
         if originals.is_empty() { Vec::new() } else { items(connection, incoming, live)? };
-    let hand_over = |item: &Item| Some(item.hand_over(&take_like(&mut copies, item)?, live));
+    let hand_over =
+        |item: &IndexOrConstraint| Some(item.hand_over(&take_like(&mut copies, item)?, live));
     Ok(originals.iter().filter_map(hand_over).flatten().collect())
 }
 
-fn take_like(items: &mut Vec<Item>, wanted: &Item) -> Option<Item> {
+fn take_like(
+    items: &mut Vec<IndexOrConstraint>,
+    wanted: &IndexOrConstraint,
+) -> Option<IndexOrConstraint> {
     let at = items.iter().position(|item| item.is_like(wanted))?;
     Some(items.remove(at))
 }

@@ -8,11 +8,11 @@ use crate::warehouse::{Catalog, Column, Connection, SqlResult};
 /// As they were when read, so that they can be given to whatever has the relation's name later.
 pub struct TableMetadata {
     relation: Relation,
-    statements: Vec<Statement>,
+    statements: Vec<MetadataStatement>,
     grants: Vec<Grant>,
 }
 
-struct Statement {
+struct MetadataStatement {
     /// As `table_metadata.sql` names it.
     purpose: String,
     /// The column that it is about.
@@ -20,11 +20,14 @@ struct Statement {
     sql: String,
 }
 
-fn statements(connection: &mut dyn Connection, relation: &Relation) -> SqlResult<Vec<Statement>> {
+fn statements(
+    connection: &mut dyn Connection,
+    relation: &Relation,
+) -> SqlResult<Vec<MetadataStatement>> {
     let query = include_str!("table_metadata.sql");
     let rows =
         connection.query(&format!("with asked (relation) as ({}),\n{query}", oid(relation)))?;
-    let statement = |row: Vec<String>| Statement {
+    let statement = |row: Vec<String>| MetadataStatement {
         purpose: row[0].clone(),
         column: Some(row[1].clone()).filter(|column| !column.is_empty()),
         sql: row[2].clone(),
@@ -54,7 +57,7 @@ impl TableMetadata {
              where classoid = 'pg_class'::regclass and objoid = {}",
             oid(heir)
         ))?;
-        let is_wanted = |statement: &&Statement| {
+        let is_wanted = |statement: &&MetadataStatement| {
             let has_comment = || commented.rows.iter().any(|row| row[0] == statement.column);
             statement.fits(&columns) && !(statement.purpose == "comment" && has_comment())
         };
@@ -77,7 +80,7 @@ impl TableMetadata {
     }
 }
 
-impl Statement {
+impl MetadataStatement {
     fn fits(&self, columns: &[Column]) -> bool {
         let Some(name) = &self.column else { return true };
         columns.iter().find(|column| column.name == *name).is_some_and(|column| {
@@ -130,7 +133,7 @@ fn with_name(statement: &str, from: &str, to: &str) -> String {
             || follows("from")
             || follows("join");
         if at == subject || (qualifies && !is_schema && token.name().as_deref() == Some(from)) {
-            renamed.replace_range(token.place(), &quote(to));
+            renamed.replace_range(token.span(), &quote(to));
         }
     }
     renamed

@@ -90,7 +90,7 @@ pub fn repoint(
     affected: Vec<View>,
     changes: &[ViewChange],
 ) -> SqlResult<()> {
-    let mut work = Work::new(affected, changes);
+    let mut work = ViewRebuild::new(affected, changes);
     while !work.pending.is_empty() {
         work.settle_one(connection)?;
     }
@@ -107,7 +107,7 @@ pub fn repoint(
     Ok(())
 }
 
-struct Work {
+struct ViewRebuild {
     /// What each view is to be. The changed ones come last, parents first.
     wanted: Vec<View>,
     first_change: usize,
@@ -122,7 +122,7 @@ struct Dropped {
     indexes: Vec<String>,
 }
 
-impl Work {
+impl ViewRebuild {
     fn new(mut wanted: Vec<View>, changes: &[ViewChange]) -> Self {
         let mut changed = Vec::new();
         for ViewChange { view, query } in changes {
@@ -143,7 +143,12 @@ impl Work {
         wanted.extend(changed);
         let is_due = |at: &usize| *at >= first_change || wanted[*at].reads_a_table;
         let pending = (0..wanted.len()).filter(is_due).collect();
-        Work { dropped: wanted.iter().map(|_| None).collect(), wanted, first_change, pending }
+        ViewRebuild {
+            dropped: wanted.iter().map(|_| None).collect(),
+            wanted,
+            first_change,
+            pending,
+        }
     }
 
     /// Takes the first pending view whose query runs; another may wait for a view that is missing.

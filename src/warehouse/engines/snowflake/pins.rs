@@ -21,10 +21,10 @@ impl Pins for Snowflake {
         connection: &mut dyn Connection,
         tables: &[Relation],
     ) -> SqlResult<Vec<TablePin>> {
-        let before = tables.iter().map(|table| State::of(connection, table));
+        let before = tables.iter().map(|table| StoredTable::of(connection, table));
         let before = before.collect::<SqlResult<Vec<_>>>()?;
         let now = number(connection, "select date_part(epoch_millisecond, current_timestamp())")?;
-        let pin = |(table, before): (&Relation, Option<State>)| match before.zip(now) {
+        let pin = |(table, before): (&Relation, Option<StoredTable>)| match before.zip(now) {
             Some((before, now)) if before.has_history => before.pin(connection, table, now),
             _ => Ok(TablePin::Unpinned),
         };
@@ -40,7 +40,7 @@ impl Pins for Snowflake {
         connection: &mut dyn Connection,
         table: &Relation,
     ) -> SqlResult<Option<String>> {
-        Ok(State::of(connection, table)?.and_then(|state| state.version()))
+        Ok(StoredTable::of(connection, table)?.and_then(|state| state.version()))
     }
 
     /// `truncate` and `insert overwrite` leave the time of creation as it was.
@@ -75,7 +75,7 @@ impl Pins for Snowflake {
 }
 
 /// What the catalog says of a table whose rows Snowflake stores itself.
-struct State {
+struct StoredTable {
     /// In milliseconds. It follows the table in a swap.
     created: i64,
     last_commit: Option<i64>,
@@ -83,8 +83,8 @@ struct State {
     has_history: bool,
 }
 
-impl State {
-    fn of(connection: &mut dyn Connection, table: &Relation) -> SqlResult<Option<State>> {
+impl StoredTable {
+    fn of(connection: &mut dyn Connection, table: &Relation) -> SqlResult<Option<StoredTable>> {
         let is_ordinary = |shown: &show::Object| {
             !["is_external", "is_hybrid", "is_iceberg"].iter().any(|kind| shown.is(kind))
         };
@@ -93,7 +93,7 @@ impl State {
         let created = number(connection, &format!("select {CREATED} from {}", listing(table)))?;
         let columns = unless_rejected(Snowflake.columns(connection, table))?;
         let Some((created, columns)) = created.zip(columns) else { return Ok(None) };
-        Ok(Some(State {
+        Ok(Some(StoredTable {
             created,
             last_commit: last_commit(connection, table)?,
             columns,

@@ -14,7 +14,7 @@ pub fn query_of(connection: &mut dyn Connection, view: &Relation) -> SqlResult<O
 /// What follows the first `as` of a `create view` statement.
 fn query_in(statement: &str) -> Option<&str> {
     let word = scan::code(statement).find(|token| token.is_word("as"))?;
-    Some(scan::without_final_semicolon(&statement[word.place().end..]).trim())
+    Some(scan::without_final_semicolon(&statement[word.span().end..]).trim())
 }
 
 pub fn replace(connection: &mut dyn Connection, change: &ViewChange) -> SqlResult<()> {

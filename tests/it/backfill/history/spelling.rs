@@ -129,7 +129,7 @@ pub fn at_time(sql: &str, clock: DateTime) -> String {
             _ if token.is_word("current_date") => (at, today.clone()),
             _ => continue,
         };
-        changed.replace_range(token.start..code[last].place().end, &constant);
+        changed.replace_range(token.start..code[last].span().end, &constant);
     }
     changed
 }

@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::project::Project;
 use crate::warehouse::{Access, Canceller, Column, Connection, Fault, Rows, SqlError, SqlResult};
 
-pub struct Session {
+pub struct PostgresSession {
     client: Client,
     tls: MakeRustlsConnect,
     cancelled: Arc<AtomicBool>,
@@ -27,11 +27,11 @@ pub struct Session {
     type_names: HashMap<(u32, i32), String>,
 }
 
-impl Session {
+impl PostgresSession {
     pub fn open(project: &Project, access: Access) -> Result<Self> {
         let (client, tls) = login::connect(project, access)?;
         let (cancelled, type_names) = Default::default();
-        Ok(Session { client, tls, cancelled, is_lost: false, type_names })
+        Ok(PostgresSession { client, tls, cancelled, is_lost: false, type_names })
     }
 
     fn rows(&mut self, sql: &str) -> Result<Rows, postgres::Error> {
@@ -114,7 +114,7 @@ fn words(error: &postgres::Error) -> String {
     }
 }
 
-impl Connection for Session {
+impl Connection for PostgresSession {
     fn execute(&mut self, sql: &str) -> SqlResult<Option<u64>> {
         let replies = self.run(|session| session.client.simple_query(sql))?;
         Ok(replies.iter().rev().find_map(|message| match message {

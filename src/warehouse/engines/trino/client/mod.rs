@@ -45,14 +45,14 @@ struct PageColumn {
 struct QueryError {
     message: Option<String>,
     error_name: String,
-    failure_info: Option<Cause>,
+    failure_info: Option<JavaException>,
 }
 
 /// A Java exception.
 #[derive(Deserialize)]
-struct Cause {
+struct JavaException {
     message: Option<String>,
-    cause: Option<Box<Cause>>,
+    cause: Option<Box<JavaException>>,
 }
 
 impl QueryError {
@@ -75,27 +75,27 @@ struct Running {
     next_uri: Mutex<Option<String>>,
 }
 
-pub struct Session {
+pub struct TrinoSession {
     server: Server,
     running: Arc<Running>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Keep {
+enum KeepRows {
     Nothing,
     Few,
     All,
 }
 
 /// Why a request gave no page.
-struct Miss {
+struct RequestFailure {
     words: String,
     can_retry: bool,
     retry_after: Option<Duration>,
 }
 
-impl Session {
-    fn run(&mut self, sql: &str, keep: Keep) -> SqlResult<(Rows, Option<u64>)> {
+impl TrinoSession {
+    fn run(&mut self, sql: &str, keep: KeepRows) -> SqlResult<(Rows, Option<u64>)> {
         self.running.cancelled.store(false, Ordering::SeqCst);
         let uri = format!("{}/v1/statement", self.server.address);
         // A posted statement does not start before it is first polled.
@@ -118,9 +118,9 @@ impl Session {
                 let column = |PageColumn { name, r#type }| Column { name, data_type: r#type };
                 rows.columns = columns.into_iter().map(column).collect();
             }
-            let data = page.data.into_iter().flatten().filter(|_| keep != Keep::Nothing);
+            let data = page.data.into_iter().flatten().filter(|_| keep != KeepRows::Nothing);
             rows.rows.extend(data.map(|row| row.iter().map(|value| text(value)).collect()));
-            if keep == Keep::Few {
+            if keep == KeepRows::Few {
                 rows.require_few().inspect_err(|_| abandon(&self.server, &self.running))?;
             }
             let Some(uri) = page.next_uri else { return Ok((rows, count)) };
@@ -139,11 +139,11 @@ impl Session {
         SqlError::new(if self.is_cancelled() { Fault::Cancelled } else { fault }, message)
     }
 
-    fn fetch(&mut self, method: Method, uri: &str, body: &str) -> Result<Page, Miss> {
+    fn fetch(&mut self, method: Method, uri: &str, body: &str) -> Result<Page, RequestFailure> {
         let mut retries = 0;
         loop {
             if self.is_cancelled() {
-                return Err(Miss {
+                return Err(RequestFailure {
                     words: "cancelled".into(),
                     can_retry: false,
                     retry_after: None,
@@ -162,11 +162,20 @@ impl Session {
         }
     }
 
-    fn fetch_once(&mut self, method: Method, uri: &str, body: &str) -> Result<Page, Miss> {
+    fn fetch_once(
+        &mut self,
+        method: Method,
+        uri: &str,
+        body: &str,
+    ) -> Result<Page, RequestFailure> {
         let broken = |cause: ureq::Error| {
             let words = cause.to_string();
             let is_ours = matches!(cause, ureq::Error::Http(_) | ureq::Error::BadUri(_));
-            Miss { can_retry: !is_ours && !words.contains("certificate"), words, retry_after: None }
+            RequestFailure {
+                can_retry: !is_ours && !words.contains("certificate"),
+                words,
+                retry_after: None,
+            }
         };
         let mut reply = send(&self.server, method, uri, body).map_err(broken)?;
         let bytes = reply.body_mut().with_config().limit(1 << 28).read_to_vec().map_err(broken)?;
@@ -178,7 +187,7 @@ impl Session {
         let seconds =
             reply.headers().get("Retry-After").and_then(|v| v.to_str().ok()?.parse().ok());
         let start: String = String::from_utf8_lossy(&bytes).trim().chars().take(300).collect();
-        Err(Miss {
+        Err(RequestFailure {
             words: format!("HTTP {} {start}", reply.status()).trim_end().to_owned(),
             can_retry: matches!(status, 429 | 502..=504) || (status == 200 && start.is_empty()),
             retry_after: seconds.map(|seconds: u64| Duration::from_secs(seconds.min(240))),
@@ -198,17 +207,17 @@ fn text(value: &RawValue) -> Option<String> {
     serde_json::from_str(value.get()).unwrap_or_else(|_| Some(value.get().to_owned()))
 }
 
-impl Connection for Session {
+impl Connection for TrinoSession {
     fn execute(&mut self, sql: &str) -> SqlResult<Option<u64>> {
-        Ok(self.run(sql, Keep::Nothing)?.1)
+        Ok(self.run(sql, KeepRows::Nothing)?.1)
     }
 
     fn query(&mut self, sql: &str) -> SqlResult<Rows> {
-        Ok(self.run(sql, Keep::All)?.0)
+        Ok(self.run(sql, KeepRows::All)?.0)
     }
 
     fn query_bounded(&mut self, sql: &str) -> SqlResult<Rows> {
-        Ok(self.run(sql, Keep::Few)?.0)
+        Ok(self.run(sql, KeepRows::Few)?.0)
     }
 
     fn canceller(&self) -> Canceller {

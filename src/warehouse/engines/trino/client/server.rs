@@ -6,7 +6,7 @@ use std::time::Duration;
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use super::Session;
+use super::TrinoSession;
 use super::headers::{Family, Headers, authorization};
 use crate::error::{Error, Result};
 use crate::project::{Project, Target};
@@ -74,8 +74,8 @@ impl Server {
             .hint(format!("{hint} in profiles.yml")))
     }
 
-    pub fn session(&self) -> Session {
-        Session { server: self.clone(), running: Arc::default() }
+    pub fn session(&self) -> TrinoSession {
+        TrinoSession { server: self.clone(), running: Arc::default() }
     }
 }
 
