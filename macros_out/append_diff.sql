@@ -28,8 +28,7 @@
     {% endif %}
     {{ run_hooks(pre_hooks, inside_transaction=true) }}
 
-    {# Postgres would drop the views over a table with it, so there a refresh keeps the table. #}
-    {% set is_new = not has_table or (is_refresh and adapter.type() != 'postgres') %}
+    {% set is_new = not has_table or (is_refresh and not adapter.dispatch('append_diff_keeps_table')(table)) %}
     {% if is_new %}
         {% do _append_diff_create(table, existing, sql, window) %}
     {% else %}
@@ -209,7 +208,7 @@
 {% macro _append_diff_fits(relation, condition, name, own_type, other_type) %}
     {% set column = _append_diff_quote(name) %}
     {{ return(not run_query('select 1 from ' ~ relation ~ ' where ' ~ condition ~ ' and cast(cast(' ~ column ~ ' as '
-        ~ other_type ~ ') as ' ~ own_type ~ ') is distinct from ' ~ column ~ ' limit 1').rows) }}
+        ~ other_type ~ ') as ' ~ own_type ~ ') <> ' ~ column ~ ' limit 1').rows) }}
 {% endmacro %}
 
 

@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use sqlparser::ast::Ident;
 use sqlparser::dialect::{
-    BigQueryDialect, Dialect, DuckDbDialect, GenericDialect, PostgreSqlDialect, SnowflakeDialect,
+    BigQueryDialect, Dialect, DuckDbDialect, GenericDialect, PostgreSqlDialect, RedshiftSqlDialect,
+    SnowflakeDialect,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,6 +17,7 @@ pub enum Adapter {
     Trino,
     BigQuery,
     Snowflake,
+    Redshift,
     /// Nothing is assumed about it beyond standard SQL.
     Other,
 }
@@ -28,6 +30,7 @@ impl Adapter {
             "trino" | "athena" => Adapter::Trino,
             "bigquery" => Adapter::BigQuery,
             "snowflake" => Adapter::Snowflake,
+            "redshift" => Adapter::Redshift,
             _ => Adapter::Other,
         }
     }
@@ -38,13 +41,14 @@ impl Adapter {
             Adapter::DuckDb => &DuckDbDialect {},
             Adapter::BigQuery => &BigQueryDialect {},
             Adapter::Snowflake => &SnowflakeDialect {},
+            Adapter::Redshift => &RedshiftSqlDialect {},
             Adapter::Trino | Adapter::Other => &GenericDialect {},
         }
     }
 
     /// Whether a select list, and the `where` under it, can use the list's own aliases.
     pub fn has_lateral_aliases(self) -> bool {
-        matches!(self, Adapter::DuckDb | Adapter::Snowflake | Adapter::Other)
+        matches!(self, Adapter::DuckDb | Adapter::Redshift | Adapter::Snowflake | Adapter::Other)
     }
 
     /// Whether each instant has a zone of its own, so that equal instants can have different dates.
@@ -80,7 +84,7 @@ impl Adapter {
         match self {
             Adapter::Postgres | Adapter::Snowflake if quoted => text.to_owned(),
             Adapter::Snowflake => text.to_ascii_uppercase(),
-            Adapter::Postgres | Adapter::DuckDb => text.to_ascii_lowercase(),
+            Adapter::Postgres | Adapter::DuckDb | Adapter::Redshift => text.to_ascii_lowercase(),
             _ => text.to_lowercase(),
         }
     }

@@ -49,7 +49,8 @@ fn follow(term: &Term, expected: Option<TimeType>, plan: &QueryPlan) -> Option<C
         };
         let mut chain = follow(inner, expected, plan)?;
         let (kind, mut steps) = link(operation, chain.kind, term.class())?;
-        let has_infinity = matches!(plan.adapter, Adapter::Postgres | Adapter::DuckDb);
+        let has_infinity =
+            matches!(plan.adapter, Adapter::Postgres | Adapter::DuckDb | Adapter::Redshift);
         let has_edges = match operation {
             Operation::Format { .. } => true,
             Operation::ToEpoch(_) => has_infinity,

@@ -41,6 +41,10 @@ and database_name in (select database_name from duckdb_databases() where type = 
 const SNOWFLAKE_FUNCTIONS: &str =
     "select 'unstable', lower(function_name), null, null from information_schema.functions";
 
+const REDSHIFT_FUNCTIONS: &str = "\
+select case when p.provolatile = 'i' then 'pure' else 'unstable' end, lower(p.proname), null, p.prosrc \
+from pg_catalog.pg_proc p join pg_catalog.pg_namespace n on n.oid = p.pronamespace where n.nspname <> 'pg_catalog'";
+
 /// Runs a query. `None` if the engine refuses it.
 pub type RunQuery<'a, E> = &'a mut dyn FnMut(&str) -> Result<Option<Vec<Vec<String>>>, E>;
 
@@ -105,6 +109,13 @@ impl Facts {
                     facts.has_collation |= rows.is_none();
                     facts.learn(rows.unwrap_or_default(), &names, adapter);
                 }
+            }
+            // It takes text for equal whatever its trailing blanks.
+            Adapter::Redshift => {
+                let rows =
+                    if has_unknown_call { ask(REDSHIFT_FUNCTIONS)? } else { Some(Vec::new()) };
+                (facts.lacks_functions, facts.has_collation) = (rows.is_none(), true);
+                facts.learn(rows.unwrap_or_default(), &names, adapter);
             }
             // A function of BigQuery's users is named with its dataset, and its one collation
             // folds case, as the hash of a key does.

@@ -17,6 +17,16 @@ pub fn pure(name: &str, args: &[Term], adapter: Adapter) -> Option<Class> {
         times.reduce(Class::merge).filter(|class| *class != Class::Mixed).unwrap_or(Class::Unknown)
     };
     Some(match name {
+        "trunc" if adapter == Adapter::Redshift && time() == Class::Timestamp => Class::Date,
+        // The manual does not settle what these make of an instant.
+        "add_months" | "convert_timezone" | "date_add" | "date_trunc" | "dateadd"
+            if adapter == Adapter::Redshift =>
+        {
+            match time() {
+                Class::Date | Class::Timestamp => Class::Timestamp,
+                _ => Class::Unknown,
+            }
+        }
         "coalesce" | "ifnull" | "nvl" | "greatest" | "least" => merged(args),
         "if" | "iff" => merged(args.get(1..)?),
         "nullif" | "abs" | "try" => args.first()?.class(),
@@ -69,7 +79,11 @@ pub fn pure(name: &str, args: &[Term], adapter: Adapter) -> Option<Class> {
             _ => Class::Unknown,
         },
         "epoch_ms" => Class::Integer,
-        "to_timestamp" if matches!(adapter, Adapter::Postgres | Adapter::DuckDb) => Class::Instant,
+        "to_timestamp"
+            if matches!(adapter, Adapter::Postgres | Adapter::DuckDb | Adapter::Redshift) =>
+        {
+            Class::Instant
+        }
         "to_timestamp" if adapter == Adapter::Other => Class::Unknown,
         "parse_datetime" if adapter != Adapter::BigQuery => Class::Instant,
         // A zone in the pattern makes an instant.
@@ -137,7 +151,7 @@ pub fn stays_date(args: &[Term], adapter: Adapter) -> bool {
     match adapter {
         Adapter::Trino => true,
         Adapter::Snowflake | Adapter::BigQuery => args.iter().any(is_whole_days),
-        Adapter::Postgres | Adapter::DuckDb | Adapter::Other => false,
+        Adapter::Postgres | Adapter::DuckDb | Adapter::Redshift | Adapter::Other => false,
     }
 }
 
@@ -176,7 +190,7 @@ pub fn unit_argument(name: &str, adapter: Adapter) -> Option<usize> {
         (Adapter::BigQuery, "date_diff") => Some(2),
         (Adapter::Snowflake, "last_day") => Some(1),
         (
-            Adapter::Snowflake | Adapter::Other,
+            Adapter::Redshift | Adapter::Snowflake | Adapter::Other,
             "dateadd" | "datediff" | "date_part" | "timestampadd",
         )
         | (Adapter::Snowflake, "date_trunc") => Some(0),

@@ -234,6 +234,9 @@ fn function<'t>(name: &str, call: &'t Call, adapter: Adapter) -> Option<(Operati
     };
     let (operation, time) = match (name, &call.args[..]) {
         ("date" | "to_date", [time]) => (ToDate, time),
+        ("trunc", [time]) if adapter == Adapter::Redshift && time.class() == Class::Timestamp => {
+            (ToDate, time)
+        }
         ("date", [time, zone]) if is_bigquery && text(zone).is_some() => (ZonedDate, time),
         ("datetime", [time]) => (ToTimestamp, time),
         ("timestamp", [time]) => (ToInstant, time),

@@ -35,6 +35,8 @@ pub(super) struct Session<'a> {
     pub env: &'a Env<'a>,
     pub engine: &'static dyn Engine,
     connection: Box<dyn Connection>,
+    /// Looks for takeovers during a transaction, whose snapshot would hide them.
+    lookout: Option<Box<dyn Connection>>,
     /// Names this run to the engine and in claims.
     pub holder: String,
     /// One for each table that this session may write.
@@ -56,6 +58,7 @@ impl<'a> Session<'a> {
             env,
             engine,
             connection,
+            lookout: None,
             holder: String::new(),
             fences: Vec::new(),
             answers: None,
@@ -272,6 +275,15 @@ impl<'a> Session<'a> {
         self.use_header(header.as_deref())
     }
 
+    fn look_out(&mut self) -> SqlResult<()> {
+        if self.fences.iter().all(|fence| fence.takeover_check().is_none()) {
+            return Ok(());
+        }
+        let lookout = self.lookout.take().map_or_else(&self.env.connect, Ok);
+        let mut lookout = lookout.map_err(|error| SqlError::new(Fault::Lost, error.to_string()))?;
+        check_claims(lookout.as_mut(), &self.fences).map(|()| self.lookout = Some(lookout))
+    }
+
     fn send<T>(
         &mut self,
         statement: impl Fn(&mut dyn Connection, &[Arc<dyn Fence>]) -> SqlResult<T>,
@@ -339,8 +351,12 @@ impl Connection for Session<'_> {
 
     fn execute(&mut self, sql: &str) -> SqlResult<Option<u64>> {
         self.meter(sql)?;
+        let is_in_a_snapshot = self.in_transaction && self.engine.exclusion() == Exclusion::Lease;
+        if is_in_a_snapshot {
+            self.look_out()?;
+        }
         self.send(|connection, fences| {
-            check_claims(connection, fences)?;
+            check_claims(connection, if is_in_a_snapshot { &[] } else { fences })?;
             connection.execute(sql)
         })
     }

@@ -1,6 +1,6 @@
 //! Floats, which are equal within a tolerance.
 
-use crate::warehouse::Column;
+use crate::warehouse::{Column, Dialect};
 
 /// The relative difference up to which two floats count as equal, unless the user says otherwise.
 pub const TOLERANCE: f64 = 1e-9;
@@ -23,11 +23,11 @@ pub fn is_float(column: &Column) -> bool {
 }
 
 /// A condition, never NULL, that holds when two floats are equal within `tolerance`.
-pub fn close(a: &str, b: &str, tolerance: f64) -> String {
+pub fn close(dialect: &dyn Dialect, a: &str, b: &str, tolerance: f64) -> String {
     // With `least` and a strict bound, no infinity or NaN is close to anything but itself.
     format!(
-        "({a} is not distinct from {b} or \
-         coalesce(abs({a} - {b}) < {tolerance:e} * least(abs({a}), abs({b})), false))"
+        "({} or coalesce(abs({a} - {b}) < {tolerance:e} * least(abs({a}), abs({b})), false))",
+        dialect.is_same(a, b)
     )
 }
 

@@ -39,8 +39,8 @@ impl<'a> Matcher<'a> {
         let changes = self.each(|at, column| {
             let (own, partner) = (self.name(at), format!("p{at}"));
             let is_same = match tolerance_of(column, self.tolerance) {
-                Some(tolerance) => close(&own, &partner, tolerance),
-                None => format!("{own} is not distinct from {partner}"),
+                Some(tolerance) => close(self.dialect, &own, &partner, tolerance),
+                None => self.dialect.is_same(&own, &partner),
             };
             format!("sum(case when kind = 'changed' and not ({is_same}) then 1 else 0 end)")
         });
@@ -95,6 +95,7 @@ impl<'a> Matcher<'a> {
         let key = key.collect::<Vec<_>>().join(", ");
         // Rows that share a key are paired off in order.
         let pair = format!("over (partition by {key}, twin order by backstitch_side)");
+        let has_stayed = self.dialect.is_same(&format!("lag({day}) {pair}"), &day);
         let partners = self.each(|at, _| format!("lead({}) {pair} as p{at}", self.name(at)));
         format!(
             "select {values},\n{partners},\n\
@@ -103,7 +104,7 @@ impl<'a> Matcher<'a> {
              case when lead(backstitch_side) {pair} = 2 then 'changed'\n\
              when backstitch_side = 1 then 'removed'\n\
              when lag(backstitch_side) {pair} is null then 'added'\n\
-             when lag({day}) {pair} is distinct from {day} then 'moved' end as kind from (\n\
+             when not ({has_stayed}) then 'moved' end as kind from (\n\
              select found.*,\n\
              row_number() over (partition by {key}, backstitch_side order by {day}, {values}) as twin\n\
              from (\n{unmatched}\n) as found\n) as numbered"

@@ -51,7 +51,7 @@ pub fn unmatched_rows(
         }
     }
     if !floats.is_empty() {
-        rows = without_near_twins(&rows, &values, &exact, &floats);
+        rows = without_near_twins(dialect, &rows, &values, &exact, &floats);
     }
     let outputs = each(&|at, column| format!("c{at} as {}", dialect.quote(&column.name)));
     format!("select side as backstitch_side{outputs} from (\n{rows}\n) as unmatched")
@@ -79,6 +79,7 @@ fn without_twins(rows: &str, values: &str, keys: &[String]) -> String {
 /// sorted and cut into runs of close values; rows in the same runs are paired off in order; and
 /// each pair is checked, as a long run may drift further than the tolerance.
 fn without_near_twins(
+    dialect: &dyn Dialect,
     rows: &str,
     values: &str,
     exact: &[String],
@@ -90,16 +91,18 @@ fn without_near_twins(
     let alike = partition_by(exact);
     let before = each(&|c, _| format!("lag({c}) over ({alike} order by {c}) as {c}_before"));
     let runs = each(&|c, tolerance| {
-        let is_close = close(c, &format!("{c}_before"), tolerance);
+        let is_close = close(dialect, c, &format!("{c}_before"), tolerance);
+        // Redshift has only frames of rows, so of equal values the one that starts a run comes first.
+        let starts = format!("case when {is_close} then 0 else 1 end");
         format!(
-            "sum(case when {is_close} then 0 else 1 end) over ({alike} order by {c}) as {c}_run"
+            "sum({starts}) over ({alike} order by {c}, {starts} desc rows unbounded preceding) as {c}_run"
         )
     });
     let run_names = each(&|c, _| format!("{c}_run"));
     let same_runs = partition_by(&[exact, &run_names].concat());
     let pair = format!("over ({same_runs}, place)");
     let pair_is_close = each(&|c, tolerance| {
-        close(&format!("min({c}) {pair}"), &format!("max({c}) {pair}"), tolerance)
+        close(dialect, &format!("min({c}) {pair}"), &format!("max({c}) {pair}"), tolerance)
     });
     let (before, runs, run_names) = (before.join(", "), runs.join(",\n"), run_names.join(", "));
     let (order, pair_is_close) = (each(&|c, _| c.into()).join(", "), pair_is_close.join("\nand "));

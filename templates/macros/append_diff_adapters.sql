@@ -59,6 +59,12 @@
     {{ return('cast(convert_timezone(' ~ zones ~ ', ' ~ column ~ ') as date)') }}
 {% endmacro %}
 
+{% macro redshift__append_diff_date_in_zone(column, type, zone) %}
+    {% set column = "timezone('UTC', " ~ column ~ ')' if type == 'timestamptz' else column if type == 'timestamp'
+        else "timestamp 'epoch' + cast(floor(" ~ column ~ ") as bigint) * interval '1 second'" %}
+    {{ return("cast(convert_timezone('UTC', '" ~ zone ~ "', " ~ column ~ ') as date)') }}
+{% endmacro %}
+
 {% macro spark__append_diff_date_in_zone(column, type, zone) %}
     {% set column = 'timestamp_seconds(' ~ column ~ ')' if type == 'epoch' else column %}
     {% set source = "'UTC'" if type == 'timestamp' else 'current_timezone()' %}
@@ -77,6 +83,10 @@
 
 {% macro bigquery__append_diff_spine_sql(days) %}
     {{ return('(select day from unnest(generate_date_array(' ~ days[0] ~ ', ' ~ days[-1] ~ ')) as day)') }}
+{% endmacro %}
+
+{% macro redshift__append_diff_spine_sql(days) %}
+    {{ return('(select ' ~ days | join(' as day union all select ') ~ ' as day)') }}
 {% endmacro %}
 
 {% macro clickhouse__append_diff_spine_sql(days) %}
@@ -131,6 +141,23 @@
 {% endmacro %}
 
 
+{# Whether a full refresh empties the table and keeps it, since a drop would take its views too. #}
+{% macro default__append_diff_keeps_table(table) %}
+    {{ return(false) }}
+{% endmacro %}
+
+{% macro postgres__append_diff_keeps_table(table) %}
+    {{ return(true) }}
+{% endmacro %}
+
+{# Only a new table takes the model's new `dist` and `sort`. #}
+{% macro redshift__append_diff_keeps_table(table) %}
+    {{ return(_append_diff_has_transactions() and run_query(
+        'select 1 from pg_depend d join pg_rewrite r on r.oid = d.objid where d.refobjid = '
+        ~ _append_diff_postgres_oid(table.include(database=false))).rows | length > 0) }}
+{% endmacro %}
+
+
 {# Adds the stage's new columns to the table, where dbt's own macro cannot. #}
 {% macro default__append_diff_add_columns(stage, table) %}
 {% endmacro %}
@@ -140,6 +167,10 @@
     {% for name, type in _append_diff_postgres_types(stage).items() if name not in kept %}
         {% do _append_diff_run('alter table ' ~ table ~ ' add column ' ~ _append_diff_quote(name) ~ ' ' ~ type) %}
     {% endfor %}
+{% endmacro %}
+
+{# dbt-redshift would inherit the macros for Postgres. #}
+{% macro redshift__append_diff_add_columns(stage, table) %}
 {% endmacro %}
 
 {# dbt knows an array only as ARRAY, an enum as USER-DEFINED, and no timestamp's precision. #}
@@ -168,6 +199,10 @@
     {{ return(types) }}
 {% endmacro %}
 
+{% macro redshift__append_diff_changed_types(stage, table, changes) %}
+    {{ return(default__append_diff_changed_types(stage, table, changes)) }}
+{% endmacro %}
+
 {% macro postgres__append_diff_changed_types(stage, table, changes) %}
     {% set kept = _append_diff_postgres_types(table) %}
     {% set types = [] %}
@@ -181,6 +216,21 @@
 {# Drops the columns that the model no longer has, and changes these types. #}
 {% macro default__append_diff_sync_columns(table, changes, types, is_empty) %}
     {% do sync_column_schemas('sync_all_columns', table, dict(changes, new_target_types=types)) %}
+{% endmacro %}
+
+{# dbt would drop the views over a column whose type changes. Here such a view stops the run. #}
+{% macro redshift__append_diff_sync_columns(table, changes, types, is_empty) %}
+    {% do default__append_diff_sync_columns(table, changes, [], is_empty) %}
+    {% for type in types %}
+        {% set alter = 'alter table ' ~ table %}
+        {% set column, new = _append_diff_quote(type.column_name), _append_diff_quote(type.column_name ~ '__dbt_alter') %}
+        {% do _append_diff_run([
+            alter ~ ' add column ' ~ new ~ ' ' ~ type.new_type,
+            'update ' ~ table ~ ' set ' ~ new ~ ' = ' ~ ('null' if is_empty else 'cast(' ~ column ~ ' as ' ~ type.new_type ~ ')'),
+            alter ~ ' drop column ' ~ column,
+            alter ~ ' rename column ' ~ new ~ ' to ' ~ column,
+        ] | join(';\n')) %}
+    {% endfor %}
 {% endmacro %}
 
 {#
@@ -266,6 +316,10 @@
     {{ return('dateadd(day, -' ~ days ~ ', ' ~ time ~ ')') }}
 {% endmacro %}
 
+{% macro redshift__append_diff_days_before(time, days) %}
+    {{ return(time ~ " - interval '" ~ days ~ " days'") }}
+{% endmacro %}
+
 {% macro bigquery__append_diff_days_before(time, days) %}
     {{ return('date_sub(' ~ time ~ ', interval ' ~ days ~ ' day)') }}
 {% endmacro %}
@@ -292,7 +346,12 @@
 {# Whether all of a model's statements, DDL too, share one transaction that dbt commits. #}
 {% macro default__append_diff_has_transactions() %}
     {# dbt 2 may send each statement on another connection. #}
-    {{ return(adapter.type() in ['duckdb', 'postgres', 'redshift'] and dbt_version.startswith('1.')) }}
+    {{ return(adapter.type() in ['duckdb', 'postgres'] and dbt_version.startswith('1.')) }}
+{% endmacro %}
+
+{% macro redshift__append_diff_has_transactions() %}
+    {{ return(dbt_version.startswith('1.')
+        and not (adapter.config.flags or {}).get('redshift_skip_autocommit_transaction_statements')) }}
 {% endmacro %}
 
 
@@ -307,6 +366,12 @@
 
 {% macro duckdb__append_diff_script(statements) %}
     {{ return(none if _append_diff_has_transactions() else 'begin;\n' ~ statements | join(';\n') ~ ';\ncommit;') }}
+{% endmacro %}
+
+{# dbt-redshift sends a failed script again in a new session, where the delete would commit alone. #}
+{% macro redshift__append_diff_script(statements) %}
+    {% set script = 'begin;\n' ~ statements | join(';\n') ~ ('' if _append_diff_has_transactions() else ';\ncommit') %}
+    {{ return(script if dbt_version.startswith('1.') else none) }}
 {% endmacro %}
 
 {# A failed statement would leave its transaction open, and the thread's next DDL would commit it. #}

@@ -136,12 +136,12 @@
     {% if type == 'date' %}
         {{ return(column) }}
     {% elif type == 'text' %}
-        {{ return('cast(substr(' ~ column ~ ', 1, 10) as date)') }}
+        {{ return('cast(substring(' ~ column ~ ', 1, 10) as date)') }}
     {% elif type == 'month_text' %}
         {{ return('cast(' ~ column ~ " || '-01' as date)") }}
     {% elif type in ['day_number', 'day_text'] %}
         {% set text = _append_diff_as_text(column) if type == 'day_number' else column %}
-        {{ return('cast(substr(' ~ text ~ ", 1, 4) || '-' || substr(" ~ text ~ ", 5, 2) || '-' || substr("
+        {{ return('cast(substring(' ~ text ~ ", 1, 4) || '-' || substring(" ~ text ~ ", 5, 2) || '-' || substring("
             ~ text ~ ', 7, 2) as date)') }}
     {% elif type == 'local_timestamp' or (type == 'timestamp' and zone == 'UTC') %}
         {{ return('cast(' ~ column ~ ' as date)') }}
@@ -163,7 +163,7 @@
     {% set day = 'cast(' ~ day ~ ' as date)' %}
     {% set digits = 'replace(' ~ _append_diff_as_text(day) ~ ", '-', '')" %}
     {{ return({'date': day, 'text': _append_diff_as_text(day), 'day_text': digits,
-        'day_number': 'cast(' ~ digits ~ ' as integer)', 'month_text': 'substr(' ~ _append_diff_as_text(day) ~ ', 1, 7)'}[type]) }}
+        'day_number': 'cast(' ~ digits ~ ' as integer)', 'month_text': 'substring(' ~ _append_diff_as_text(day) ~ ', 1, 7)'}[type]) }}
 {% endmacro %}
 
 

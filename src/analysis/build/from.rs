@@ -282,7 +282,7 @@ impl Builder<'_> {
     /// BigQuery's `from orders, orders.items`.
     fn is_array_path(&self, path: &ObjectName) -> bool {
         let first = path.0.first().and_then(|part| part.as_ident());
-        matches!(self.plan.adapter, Adapter::BigQuery | Adapter::Other)
+        matches!(self.plan.adapter, Adapter::BigQuery | Adapter::Redshift | Adapter::Other)
             && path.0.len() > 1
             && first.is_some_and(|first| self.range_names.contains(&self.plan.adapter.name(first)))
     }

@@ -286,8 +286,10 @@ impl Builder<'_> {
     /// Whether a function that is not known may turn one row of a select into several.
     pub(super) fn may_give_rows(&self, name: &str) -> bool {
         let name = name.rsplit('.').next().unwrap_or(name).trim_matches('"');
-        matches!(self.plan.adapter, Adapter::Postgres | Adapter::DuckDb | Adapter::Other)
-            && !functions::is_random(name)
+        matches!(
+            self.plan.adapter,
+            Adapter::Postgres | Adapter::DuckDb | Adapter::Redshift | Adapter::Other
+        ) && !functions::is_random(name)
             && self.question.aggregates.is_none_or(|listed| listed.iter().any(|one| one == name))
     }
 

@@ -137,7 +137,10 @@ impl Builder<'_> {
     /// Whether a name that is both a column and an alias means the column.
     pub(super) fn prefers_column(&self, view: &ScopeView) -> bool {
         !matches!(view.clause, Clause::Late | Clause::OrderBy)
-            && matches!(self.plan.adapter, Adapter::Postgres | Adapter::DuckDb | Adapter::Snowflake)
+            && matches!(
+                self.plan.adapter,
+                Adapter::Postgres | Adapter::DuckDb | Adapter::Redshift | Adapter::Snowflake
+            )
     }
 
     pub(super) fn resolve(&self, ident: &Ident, view: &ScopeView) -> Term {

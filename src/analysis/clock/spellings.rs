@@ -14,6 +14,8 @@ enum ClockValue {
     Date,
     Timestamp,
     UtcTimestamp,
+    /// A timestamp with no fraction.
+    Seconds,
     Time,
     ZonedTime,
     /// Something that is not written as a constant.
@@ -74,6 +76,9 @@ const SNOWFLAKE: &[Function] = &[
     ("sysdate", CALL, ClockValue::UtcTimestamp),
 ];
 
+const REDSHIFT: &[Function] =
+    &[("sysdate", WORD, ClockValue::Timestamp), ("getdate", CALL, ClockValue::Seconds)];
+
 /// Their types are asked of the engine.
 const OTHER: &[Function] = &[
     ("localtimestamp", WORD, ClockValue::Timestamp),
@@ -99,9 +104,11 @@ fn functions(adapter: Adapter) -> impl Iterator<Item = &'static Function> {
         Adapter::Trino => TRINO,
         Adapter::BigQuery => BIGQUERY,
         Adapter::Snowflake => SNOWFLAKE,
+        Adapter::Redshift => REDSHIFT,
         Adapter::Other => OTHER,
     };
-    own.iter().chain(STANDARD)
+    let inherited = if adapter == Adapter::Redshift { POSTGRES } else { &[] };
+    own.iter().chain(inherited).chain(STANDARD)
 }
 
 /// Whether some engine reads the clock by this name, which is in lower case.
@@ -174,7 +181,7 @@ fn reading_at(code: &[Token], at: usize, adapter: Adapter) -> Option<Reading> {
 /// Postgres takes `'today'` for a time wherever one is expected, which the text does not show.
 fn is_relative_time(literal: &str, adapter: Adapter) -> bool {
     let mut words = literal.trim_matches('\'').split_whitespace();
-    matches!(adapter, Adapter::Postgres | Adapter::Other)
+    matches!(adapter, Adapter::Postgres | Adapter::Redshift | Adapter::Other)
         && words.next().is_some_and(is_relative_day)
         && words.all(|word| word.contains(':'))
 }
@@ -190,7 +197,7 @@ fn reads_clock_by_default(name: &str, arguments: &[Token], adapter: Adapter) -> 
         ("unix_timestamp", Adapter::Other) => {
             arguments.first().is_some_and(|next| next.text == ")")
         }
-        ("age", Adapter::Postgres | Adapter::DuckDb) => {
+        ("age", Adapter::Postgres | Adapter::Redshift | Adapter::DuckDb) => {
             let mut depth = 0;
             let end = arguments.iter().find(|token| {
                 depth += i32::from(token.text == "(") - i32::from(token.text == ")");
@@ -211,6 +218,9 @@ pub fn instant_query(adapter: Adapter) -> Option<&'static str> {
         Adapter::BigQuery => "select unix_micros(current_timestamp())",
         Adapter::Snowflake => {
             "select cast(date_part(epoch_millisecond, current_timestamp()) as bigint) * 1000"
+        }
+        Adapter::Redshift => {
+            "select cast(extract(epoch from cast(sysdate as timestamptz)) * 1000000 as bigint)"
         }
         Adapter::Other => return None,
     })
@@ -242,7 +252,9 @@ impl Reading {
             None => String::new(),
         };
         let instant = match adapter {
-            Adapter::Postgres | Adapter::DuckDb => format!("cast('{utc}+00' as timestamptz)"),
+            Adapter::Postgres | Adapter::DuckDb | Adapter::Redshift => {
+                format!("cast('{utc}+00' as timestamptz)")
+            }
             Adapter::Snowflake => format!("cast('{utc} +00:00' as timestamp_ltz)"),
             Adapter::Trino => {
                 let utc = instant.strftime("%Y-%m-%d %H:%M:%S%.3f");
@@ -257,6 +269,9 @@ impl Reading {
             (ClockValue::Instant, _) => cast(format!("timestamp{digits} with time zone")),
             (ClockValue::Date, _) => cast("date".into()),
             (ClockValue::Timestamp, _) => cast(format!("timestamp{digits}")),
+            (ClockValue::Seconds, _) => {
+                Some(format!("date_trunc('second', cast({instant} as timestamp))"))
+            }
             (ClockValue::UtcTimestamp, _) => Some(format!("cast('{utc}' as timestamp_ntz)")),
             (ClockValue::Time, Adapter::DuckDb) => {
                 Some(format!("cast(cast({instant} as timestamp) as time)"))

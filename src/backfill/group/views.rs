@@ -46,6 +46,7 @@ pub fn view_records(
 ) -> RunResult<Vec<ViewRecord>> {
     let record = |(node, sql): (&Node, String)| {
         let (view, new) = (node.relation(), scan::without_final_semicolon(&sql).trim().to_owned());
+        let new = session.engine.view_definition(new, node);
         Ok(ViewRecord { old: session.engine.view_sql(session, &view)?, view, new: Some(new) })
     };
     request.selected_views().zip(queries).map(record).collect()

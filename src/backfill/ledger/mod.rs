@@ -3,6 +3,7 @@
 mod event;
 mod journal;
 pub(super) mod migrate;
+mod pieces;
 mod seal;
 mod state;
 mod store;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::event::{ChunkRecord, Event, Part};
 use super::state::{Entry, History, Run};
-use super::{FORMAT, migrate};
+use super::{FORMAT, migrate, pieces};
 use crate::backfill::error::{RunError, RunResult};
 use crate::backfill::session::{Fence, Session};
 use crate::error::Error;
@@ -16,6 +16,9 @@ use crate::warehouse::{ChunkScript, Connection, Dialect, Engine, Fault, SqlError
 
 /// Trino and Athena limit a statement's length.
 const MOST_BYTES_AT_ONCE: usize = 200_000;
+
+/// Sets apart the rows of one event while they wait. JSON never holds it.
+const BETWEEN_PIECES: &str = "\0";
 
 /// How the names of scratch tables start. Eight characters follow, which name their set.
 pub const SCRATCH_PREFIX: &str = "backstitch_doctor_";
@@ -51,6 +54,7 @@ pub(super) fn read(
     let mut rows: Vec<Vec<String>> = rows.texts().collect();
     // A batch whose reply was lost may have been written twice.
     rows.dedup_by(|a, b| (&a[0], &a[1], &a[5]) == (&b[0], &b[1], &b[5]));
+    pieces::join(&mut rows);
     for row in rows {
         let number = |at: usize| row[at].parse::<i64>().ok();
         let mut load = || {
@@ -205,8 +209,11 @@ impl Ledger {
     ) -> String {
         let detail = serde_json::to_value(event).unwrap_or_default();
         let event = self.engine.literal(detail["event"].as_str().unwrap_or_default());
-        let detail = spell(&detail.to_string());
-        format!("{FORMAT}, {}, {run}, {seq}, {event}, {detail}", self.name)
+        let row = |detail: &String| {
+            format!("{FORMAT}, {}, {run}, {seq}, {event}, {}", self.name, spell(detail))
+        };
+        let pieces = pieces::split(&detail.to_string(), self.engine.longest_text());
+        pieces.iter().map(row).collect::<Vec<_>>().join(BETWEEN_PIECES)
     }
 
     fn insert<'r>(
@@ -214,7 +221,7 @@ impl Ledger {
         session: &mut Session,
         rows: impl Iterator<Item = &'r String>,
     ) -> SqlResult<()> {
-        let rows: Vec<&str> = rows.map(String::as_str).collect();
+        let rows: Vec<&str> = rows.flat_map(|row| row.split(BETWEEN_PIECES)).collect();
         session
             .execute(&format!("insert into {} {}", self.table, self.engine.timed_rows(&rows)))
             .map(drop)

@@ -80,9 +80,9 @@ impl Columns {
             // The report's first word is in two pieces, as some engines quote the statement in their errors.
             let (rule, text) =
                 (engine.literal(&format!(":{rule}<")), engine.as_text(&name, &given.data_type));
-            let failure = engine
-                .fail_with(&format!("concat('backstitch', {rule}, coalesce({text}, 'NULL'), '>')"));
-            format!("case when {holds} then {name} when {failure} then {name} end as {alias}")
+            let report =
+                ["'backstitch'".into(), rule, format!("coalesce({text}, 'NULL')"), "'>'".into()];
+            format!("{} as {alias}", engine.checked_value(&name, &holds, &report))
         };
         let values: Vec<String> = self.stored.iter().map(value).collect();
         format!("select {} from {} as chunk", values.join(", "), subquery(query))

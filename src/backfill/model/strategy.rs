@@ -5,8 +5,8 @@ use jiff::ToSpan;
 use super::source::{Form, Model};
 use crate::error::{Error, Result};
 use crate::project::{Node, Yaml};
-use crate::sql::Relation;
 use crate::sql::time::TimeColumn;
+use crate::sql::{Relation, scan};
 use crate::warehouse::{Column, Engine, dialect, find};
 use crate::window::{Moment, Unit};
 
@@ -176,14 +176,28 @@ impl Merge {
         self.predicates.iter().map(|predicate| format!(" and ({predicate})")).collect()
     }
 
+    /// The alias of the table that is written, what its columns follow, and the predicates.
+    fn target(&self, engine: &dyn Engine, alias: &str, name: &str) -> [String; 3] {
+        let predicates = self.and_predicates();
+        if engine.aliases_a_written_table() {
+            return [format!(" as {alias}"), alias.into(), predicates];
+        }
+        let uses = scan::code(&predicates).filter(|token| token.is_word(alias));
+        let edits = uses.map(|token| (token.span(), name.to_owned())).collect();
+        [String::new(), name.into(), scan::edited(&predicates, edits)]
+    }
+
     /// What follows `from` for the rows of `table` that `delete+insert` deletes.
     pub fn deleted(&self, engine: &dyn Engine, table: &Relation, stage: &str) -> String {
         let aliases = [TARGET, "DBT_INCREMENTAL_TARGET"];
         let predicates = self.and_predicates();
         let alias = aliases.into_iter().find(|alias| predicates.to_uppercase().contains(alias));
+        let name = engine.quote(&table.name);
         // Trino's `delete` takes no alias.
-        let target = alias.map_or_else(|| engine.quote(&table.name), str::to_owned);
-        let alias = alias.map(|alias| format!(" as {alias}")).unwrap_or_default();
+        let [alias, target, predicates] = match alias {
+            Some(alias) => self.target(engine, alias, &name),
+            None => [String::new(), name, predicates],
+        };
         format!(
             "{}{alias} where exists (select 1 from {stage} as {SOURCE} where {}){predicates}",
             engine.relation_sql(table),
@@ -211,11 +225,11 @@ impl Merge {
                 .collect::<Vec<_>>()
                 .join(", ")
         };
+        let [alias, target, predicates] = self.target(engine, TARGET, table);
         format!(
-            "merge into {table} as {TARGET} using {stage} as {SOURCE} on {}{} \
+            "merge into {table}{alias} using {stage} as {SOURCE} on {}{predicates} \
              when matched then update set {} when not matched then insert ({}) values ({})",
-            self.matches(engine, TARGET),
-            self.and_predicates(),
+            self.matches(engine, &target),
             each(&|name| format!("{name} = {SOURCE}.{name}")),
             each(&|name| name),
             each(&|name| format!("{SOURCE}.{name}")),

@@ -33,9 +33,7 @@ pub fn between(
     }
 
     let name = |column: &Column| dialect.quote(&column.name);
-    let retype = |column: &Column| {
-        format!("alter column {} set data type {}", name(column), column.data_type)
-    };
+    let retype = |column: &Column| dialect.retyping(&column.name, &column.data_type);
     let add = |column: &Column| format!("add column {} {}", name(column), column.data_type);
     let mut alterations: Vec<String> = widened.into_iter().map(retype).collect();
     match mode {

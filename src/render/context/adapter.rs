@@ -21,6 +21,7 @@ pub(super) struct AdapterObject(pub Arc<NodeScope>);
 pub fn now(adapter: AdapterKind) -> Res<&'static str> {
     match adapter {
         AdapterKind::DuckDb | AdapterKind::Postgres => Ok("now()"),
+        AdapterKind::Redshift => Ok("getdate()"),
         AdapterKind::Trino => Ok("datenow()"),
         _ => Err(unsupported("`sql_now` on this adapter")),
     }
@@ -62,7 +63,7 @@ impl Py for AdapterObject {
     fn methods(&self) -> &'static str {
         "dispatch type quote get_relation get_columns_in_relation execute add_query commit \
         quote_as_configured check_schema_exists get_missing_columns verify_database \
-        list_relations_without_caching table_format is_ducklake \
+        list_relations_without_caching table_format is_ducklake use_show_apis \
         create_schema drop_schema drop_relation rename_relation truncate_relation \
         expand_target_column_types alter_column_type"
     }
@@ -111,6 +112,10 @@ impl Py for AdapterObject {
                 Ok(tuple([module("response", |_| None), object(table)]))
             }
             "verify_database" if scope.setup().adapter == AdapterKind::Postgres => Ok("".into()),
+            // Redshift's look-ups ask this.
+            "use_show_apis" if scope.setup().adapter == AdapterKind::Redshift => {
+                args.give(*scope.setup().target.config.get("datasharing") == Yaml::Bool(true))
+            }
             // dbt 2's look-up of columns asks this.
             "table_format"
                 if scope.setup().adapter == AdapterKind::DuckDb

@@ -1,7 +1,7 @@
 //! dbt's `Column`, with each adapter's differences.
 
 use super::setup::AdapterKind::{
-    self, Athena, BigQuery, DuckDb, Other, Postgres, Snowflake, Trino,
+    self, Athena, BigQuery, DuckDb, Other, Postgres, Redshift, Snowflake, Trino,
 };
 use crate::render::python::{
     Args, Module, Py, Res, Value, as_int, as_str, cast, function, given, invalid, none, object,
@@ -42,7 +42,7 @@ pub fn translate_type(adapter: AdapterKind, label: &str) -> String {
         ("FLOAT", BigQuery) => "FLOAT64",
         ("INTEGER", BigQuery) => "INT64",
         ("FLOAT", Trino) => "DOUBLE",
-        ("STRING", DuckDb | Postgres | Snowflake) => "TEXT",
+        ("STRING", DuckDb | Postgres | Redshift | Snowflake) => "TEXT",
         _ => label,
     }
     .into()

@@ -294,6 +294,7 @@ impl Relation {
             AdapterKind::DuckDb => Ok("DuckDBRelation"),
             AdapterKind::Snowflake => Ok("SnowflakeRelation"),
             AdapterKind::Postgres => Ok("PostgresRelation"),
+            AdapterKind::Redshift => Ok("RedshiftRelation"),
             AdapterKind::Trino => Ok("TrinoRelation"),
             AdapterKind::Other => Err(unsupported("the class of this adapter's relations")),
         }

@@ -20,6 +20,7 @@ pub enum AdapterKind {
     BigQuery,
     DuckDb,
     Postgres,
+    Redshift,
     Snowflake,
     Trino,
     Other,
@@ -28,7 +29,10 @@ pub enum AdapterKind {
 impl AdapterKind {
     /// Whether a macro looks up a table's columns. The rest ask their service's API, in Python.
     pub fn lists_columns_by_macro(self) -> bool {
-        matches!(self, Self::DuckDb | Self::Postgres | Self::Snowflake | Self::Trino)
+        matches!(
+            self,
+            Self::DuckDb | Self::Postgres | Self::Redshift | Self::Snowflake | Self::Trino
+        )
     }
 }
 
@@ -85,6 +89,7 @@ impl Setup {
                 "bigquery" => AdapterKind::BigQuery,
                 "duckdb" => AdapterKind::DuckDb,
                 "postgres" => AdapterKind::Postgres,
+                "redshift" => AdapterKind::Redshift,
                 "snowflake" => AdapterKind::Snowflake,
                 "trino" => AdapterKind::Trino,
                 _ => AdapterKind::Other,

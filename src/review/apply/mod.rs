@@ -231,7 +231,7 @@ fn refuse_to_take_others_views(
     let mut waiting: Vec<Relation> = views.clone();
     let mut seen = BTreeSet::new();
     while let Some(view) = waiting.pop() {
-        for dependant in dialect.dependants(&mut *session, &view)? {
+        for dependant in dialect.bound_dependants(&mut *session, &view)? {
             if !is_ours(&dependant) {
                 return Err(Error::refused(format!(
                     "dbt would drop the view {dependant} as it replaces {view}, so nothing was changed"

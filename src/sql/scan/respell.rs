@@ -1,7 +1,7 @@
 //! Rewrites an engine's own strings and comments as the standard's, which `tokens` reads. The SQL
 //! means what it did: no backslash stands before a quote, and each comment ends where it seems to.
 
-use sqlparser::dialect::{Dialect, PostgreSqlDialect, SnowflakeDialect};
+use sqlparser::dialect::{Dialect, PostgreSqlDialect, RedshiftSqlDialect, SnowflakeDialect};
 use sqlparser::tokenizer::{Token, Whitespace};
 
 use super::edited;
@@ -13,6 +13,7 @@ pub enum Lexicon {
     BigQuery,
     /// DuckDB's too. Its comments nest.
     Postgres,
+    Redshift,
     Snowflake,
 }
 
@@ -23,6 +24,10 @@ impl Lexicon {
             Lexicon::BigQuery => &GoogleSql,
             Lexicon::Postgres if sql.matches("/*").count() < 2 => return sql,
             Lexicon::Postgres => &PostgreSqlDialect {},
+            Lexicon::Redshift if !sql.contains("\\'") && sql.matches("/*").count() < 2 => {
+                return sql;
+            }
+            Lexicon::Redshift => &RedshiftSqlDialect {},
             Lexicon::Snowflake => &SnowflakeDialect,
         };
         let mut edits = Vec::new();
@@ -35,11 +40,14 @@ impl Lexicon {
                     format!(" -- {text}")
                 }
                 Token::Whitespace(Whitespace::MultiLineComment(body))
-                    if self == Lexicon::Postgres && body.contains("*/") =>
+                    if matches!(self, Lexicon::Postgres | Lexicon::Redshift)
+                        && body.contains("*/") =>
                 {
                     format!("/*{} */", body.replace("/*", "/ *").replace("*/", "* /"))
                 }
-                Token::SingleQuotedString(_) if self == Lexicon::Snowflake => {
+                Token::SingleQuotedString(_)
+                    if matches!(self, Lexicon::Redshift | Lexicon::Snowflake) =>
+                {
                     unescaped_quotes(text, "''")
                 }
                 Token::SingleQuotedString(_)
@@ -110,6 +118,7 @@ mod tests {
             ),
             ("bigquery", r#"r'\'', b'\'', "", '''a'''"#, r"'\\\x27', b'\x27', '', '''a'''"),
             ("duckdb", "/* a /* it's */ b */ '/* /* */'", "/* a / * it's * / b  */ '/* /* */'"),
+            ("redshift", r"'it\'s', 'a\\', 1 // 2", r"'it''s', 'a\\', 1 // 2"),
             ("postgres", r"'a\', 1 # 2", r"'a\', 1 # 2"),
         ] {
             let respelled = of_adapter(adapter).respelled(sql.into());

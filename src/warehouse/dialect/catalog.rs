@@ -84,6 +84,15 @@ pub trait Catalog: CatalogQueries {
         Ok(dependants.collect())
     }
 
+    /// Those of them that are tied to it, and so are dropped with it by `cascade`.
+    fn bound_dependants(
+        &self,
+        connection: &mut dyn Connection,
+        relation: &Relation,
+    ) -> SqlResult<Vec<Relation>> {
+        if self.binds_views() { self.dependants(connection, relation) } else { Ok(Vec::new()) }
+    }
+
     fn has_schema(&self, connection: &mut dyn Connection, beside: &Relation) -> SqlResult<bool> {
         Ok(!self.look_up(connection, &self.schema_exists_sql(beside))?.rows.is_empty())
     }

@@ -68,6 +68,11 @@ pub trait Spelling {
         "varchar"
     }
 
+    /// The most bytes that a value of `text_type` holds, if a ledger row could have more.
+    fn longest_text(&self) -> Option<usize> {
+        None
+    }
+
     /// The type of a 64-bit integer.
     fn integer_type(&self) -> &'static str {
         "bigint"
@@ -76,6 +81,11 @@ pub trait Spelling {
     /// The type that dbt's adapter puts for one that a contract names, given in upper case.
     fn type_alias(&self, name: &str) -> Option<&'static str> {
         (name == "STRING").then(|| self.text_type())
+    }
+
+    /// What follows `alter table NAME` to change a column's type.
+    fn retyping(&self, column: &str, data_type: &str) -> String {
+        format!("alter column {} set data type {data_type}", self.quote(column))
     }
 
     /// `value`, which is of `data_type`, as text.
@@ -97,6 +107,17 @@ pub trait Spelling {
     /// A float, in a form that `partition by` takes.
     fn float_key(&self, value: &str) -> String {
         value.to_owned()
+    }
+
+    /// A condition, never NULL, that holds if two values are equal or both NULL.
+    fn is_same(&self, left: &str, right: &str) -> String {
+        format!("{left} is not distinct from {right}")
+    }
+
+    /// Whether a `merge` or a `delete` takes dbt's alias for its table. If not, the adapter puts the
+    /// table's name for that alias in `incremental_predicates`.
+    fn aliases_a_written_table(&self) -> bool {
+        true
     }
 
     /// A user's SQL with the same meaning, and with strings and comments that `sql::scan` can read.

@@ -34,9 +34,9 @@ pub trait Expressions: Dialect {
             TimeType::Date | TimeType::LocalTimestamp => format!("cast({column} as date)"),
             // Shifting each row by no hours would double the time of a count.
             TimeType::Timestamp if time.zone.name() == "UTC" => format!("cast({column} as date)"),
-            TimeType::Text => format!("substr({column}, 1, 10)"),
+            TimeType::Text => format!("substring({column}, 1, 10)"),
             TimeType::MonthText => format!("({column} || '-01')"),
-            TimeType::DayText => format!("substr({column}, 1, 8)"),
+            TimeType::DayText => format!("substring({column}, 1, 8)"),
             TimeType::DayNumber => format!("cast({column} as {})", self.integer_type()),
             kind => self.local_date(&column, kind, time.zone.name()),
         }
@@ -57,11 +57,17 @@ pub trait Expressions: Dialect {
 
     /// Equality in which NULL matches NULL, in a form that the engine can hash.
     fn same_key(&self, left: &str, right: &str) -> String {
-        format!("{left} is not distinct from {right}")
+        self.is_same(left, right)
     }
 
     /// A condition that raises an error, which quotes the value of the expression `text`.
     fn fail_with(&self, text: &str) -> String {
         format!("cast({text} as integer) = 0")
+    }
+
+    /// `value` where the condition `holds` does, and else an error that quotes the texts of `report`.
+    fn checked_value(&self, value: &str, holds: &str, report: &[String]) -> String {
+        let failure = self.fail_with(&format!("concat({})", report.join(", ")));
+        format!("case when {holds} then {value} when {failure} then {value} end")
     }
 }

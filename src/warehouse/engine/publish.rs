@@ -1,5 +1,6 @@
 //! Putting new tables and views in the place of the live ones.
 
+use crate::project::Node;
 use crate::sql::Relation;
 use crate::warehouse::{Connection, Dialect, RowWrites, SqlResult, TableConfig};
 
@@ -83,6 +84,11 @@ pub trait Publish: Dialect {
         to: &Relation,
     ) -> SqlResult<()> {
         connection.execute(&self.rename(from, to)).map(drop)
+    }
+
+    /// The `ViewChange::query` of the model `view`, whose SQL is `query`.
+    fn view_definition(&self, query: String, _view: &Node) -> String {
+        query
     }
 
     /// Under `Swap::Transaction` it runs in the caller's transaction, and `Fault::Locked` means

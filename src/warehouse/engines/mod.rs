@@ -6,6 +6,7 @@ mod bigquery;
 mod duckdb;
 mod portable;
 mod postgres;
+mod redshift;
 mod snowflake;
 mod spark;
 mod trino;
@@ -69,8 +70,10 @@ fn adapter(name: &str) -> Registration {
             ..bridged(&trino::TRINO)
         },
         "redshift" => Registration {
-            from_dbt_2: portable::redshift_from_dbt_2,
-            ..bridged(&portable::REDSHIFT)
+            dialect: &redshift::Redshift,
+            engine: |_| Some(&redshift::Redshift),
+            connector: |_| Box::new(redshift::Redshift),
+            from_dbt_2: redshift::from_dbt_2,
         },
         "snowflake" => Registration {
             engine: |_| Some(&snowflake::Snowflake),

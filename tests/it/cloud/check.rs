@@ -14,7 +14,7 @@ fn check_and_repair(cloud: &Cloud) {
         |words: &[&str]| run(cloud, &[words, &models[..], &["--renderer", "native"]].concat());
     with(&["backfill"]).ok();
     with(&["check"]).ok().says("3 same");
-    if cloud.service != Service::Athena {
+    if matches!(cloud.service, Service::BigQuery | Service::Snowflake) {
         with(&["check", "--dry-run"]).ok().says("it would read");
         with(&["check", "--max-bytes", "1"]).exits(1).says("--max-bytes is");
     }

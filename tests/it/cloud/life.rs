@@ -31,6 +31,11 @@ fn errors(service: Service) -> [(&'static str, &'static str); 3] {
             ("630", "Statement reached its statement or warehouse timeout"),
             ("625", "The number of waiters for this lock exceeds the 20 statements limit"),
         ],
+        Service::Redshift => [
+            ("42501", "Access Denied"),
+            ("XX000", "Query (7) cancelled by WLM abort action of Query Monitoring Rule"),
+            ("XX000", "1023\nSerializable isolation violation on table"),
+        ],
         Service::Athena => [
             ("PERMISSION_DENIED", "Access Denied"),
             (
@@ -47,6 +52,9 @@ fn quota_error(service: Service) -> (&'static str, &'static str) {
     match service {
         Service::BigQuery => ("quotaExceeded", "Quota exceeded: Your project exceeded quota"),
         Service::Snowflake => ("90064", "resource monitor 'MONTHLY' has exceeded its quota"),
+        Service::Redshift => {
+            ("XX000", "Transaction is aborted due to exceeding the disk space quota")
+        }
         Service::Athena => ("CANCELLED", "Bytes scanned limit was exceeded"),
     }
 }
@@ -63,7 +71,7 @@ fn life(cloud: &Cloud) {
     let stale = change_events(cloud);
 
     a_denial_names_its_grant(cloud);
-    if cloud.service != Service::Athena {
+    if matches!(cloud.service, Service::BigQuery | Service::Snowflake) {
         the_bill_is_limited(cloud);
     }
 
@@ -97,7 +105,10 @@ fn life(cloud: &Cloud) {
     expected.extend(stale.into_iter().filter(|row| row.as_str() >= "2024-03-05"));
     assert_eq!(cloud.sql(DAILY), expected);
     let (reason, message) = errors(cloud.service)[1];
-    cloud.fail(CARRY_OVER, 0, reason, message);
+    // Where it is one transaction, it cannot be halved.
+    if cloud.service != Service::Redshift {
+        cloud.fail(CARRY_OVER, 0, reason, message);
+    }
     if cloud.service == Service::BigQuery {
         cloud.fail(
             r"end of a copy to $schema\.daily$",
@@ -131,6 +142,11 @@ fn a_denial_names_its_grant(cloud: &Cloud) {
             r"(?i)create table if not exists \S*$schema",
             "SQL access control error: Insufficient privileges to operate on schema '$schema'",
             r#"`grant create table on schema "lab"."$schema" to role "transformer"`"#,
+        ),
+        Service::Redshift => (
+            r"create table if not exists \S*$schema",
+            "permission denied for schema $schema",
+            r#"`grant usage, create on schema "$schema" to "tests"`"#,
         ),
         Service::Athena => (
             r"create table \S*$schema",
@@ -188,6 +204,7 @@ fn give_table_metadata(cloud: &Cloud) {
             "comment on table $schema.daily is 'By hand'",
             "grant select on table $schema.daily to role analyst",
         ],
+        Service::Redshift => &["comment on table $schema.daily is 'By hand'"],
         Service::Athena => &[],
     };
     statements.iter().for_each(|statement| drop(cloud.sql(statement)));
@@ -215,6 +232,9 @@ fn has_table_metadata(cloud: &Cloud) {
             let table = cloud.sql("show tables like 'daily' in schema lab.$schema").concat();
             assert!(table.contains("|By hand|"), "{table}");
         }
+        Service::Redshift => {
+            assert_eq!(cloud.sql("select obj_description('$schema.daily'::regclass)"), ["By hand"]);
+        }
         Service::Athena => {
             assert_eq!(
                 cloud.sql("select count(*) from iceberg.$schema.\"daily$partitions\""),
@@ -237,6 +257,9 @@ fn broken_swaps_are_finished(cloud: &Cloud) {
             r#"(?i)$schema"."DAILY_REPLACED" swap with"#,
             r#"(?i)drop table if exists \S*$schema"."DAILY_REFRESH""#,
         ],
+        Service::Redshift => {
+            &[r#"$schema"."daily" rename to"#, r#"$schema"."daily_refresh" rename to"#]
+        }
         Service::Athena => &[r"$schema`.`daily_refresh` rename to"],
     };
     let stale = change_events(cloud);
@@ -306,6 +329,9 @@ fn what_a_swap_would_lose_is_refused(cloud: &Cloud) {
             "row access policy mine",
         ),
         Service::Snowflake => (&["create stream news on table $schema.daily"], "the stream NEWS"),
+        Service::Redshift => {
+            (&["alter datashare sales add table $schema.daily"], "the datashare sales")
+        }
         Service::Athena => (
             &[
                 "drop table $schema.daily",

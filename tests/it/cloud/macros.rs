@@ -105,6 +105,7 @@ fn a_failed_insert_loses_nothing(cloud: &Cloud) {
     let reason = match cloud.service {
         Service::Athena => "EXCEEDED_LOCAL_MEMORY_LIMIT",
         Service::BigQuery => "resourcesExceeded",
+        Service::Redshift => "53200",
         Service::Snowflake => "630",
     };
     let before = cloud.sql("select * from $schema.first_seen");
@@ -119,7 +120,8 @@ fn a_failed_insert_loses_nothing(cloud: &Cloud) {
     assert_eq!(cloud.sql("select * from $schema.first_seen"), before);
 
     if cloud.service != Service::Athena {
-        let create = r"create or replace (transient )?table \S*$schema\S*first_seen`?\s";
+        let create =
+            r#"create\s+(or replace )?(transient )?table\s+\S*$schema\S*first_seen[`"]?\s"#;
         cloud.fail(create, 0, reason, "Out of resources");
         run(cloud, "2024-03-13", &["--select", "first_seen", "--full-refresh"]).exits(1);
         assert_eq!(cloud.sql("select * from $schema.first_seen"), before);

@@ -20,7 +20,7 @@ fn methods(cloud: &Cloud) {
         ),
         (
             "select id, so_far from $schema.by_slice",
-            "select id, sum(amount) over (order by id) from $schema.events",
+            "select id, sum(amount) over (order by id rows unbounded preceding) from $schema.events",
         ),
         (
             "select user_id, millis from $schema.by_replay",

@@ -11,6 +11,7 @@ mod methods;
 mod other_adapters;
 mod partitions;
 mod pins;
+mod redshift;
 mod rendering;
 mod review;
 mod shop;
@@ -23,10 +24,10 @@ use serde_json::{Value as Json, json};
 
 use crate::support::{Lab, is_soak, need};
 
-/// Makes the tests `bigquery`, `snowflake` and `athena` from `fn NAME(&Cloud)`.
+/// Makes the tests for each service from `fn NAME(&Cloud)`.
 macro_rules! on_each_service {
     ($name:ident) => {
-        on_each_service!($name, bigquery: BigQuery, snowflake: Snowflake, athena: Athena);
+        on_each_service!($name, bigquery: BigQuery, snowflake: Snowflake, athena: Athena, redshift: Redshift);
     };
     ($name:ident, $($test:ident: $service:ident),+) => {$(
         #[test]
@@ -42,6 +43,7 @@ use on_each_service;
 enum Service {
     Athena,
     BigQuery,
+    Redshift,
     Snowflake,
 }
 
@@ -65,7 +67,7 @@ impl Cloud {
         Some(cloud)
     }
 
-    /// Writes the profile. On Athena and BigQuery, `unlisted` may not list queries.
+    /// Writes the profile. But on Snowflake, `unlisted` may not list queries.
     fn log_in_as(&self, account: &str) {
         let port = &self.port;
         let keys = match self.service {
@@ -77,6 +79,10 @@ impl Cloud {
             Service::BigQuery => format!(
                 "type: bigquery, method: oauth-secrets, token: dummy-token-{account}, project: local, \
                  api_endpoint: 'http://127.0.0.1:{port}', job_retries: 0"
+            ),
+            Service::Redshift => format!(
+                "type: redshift, host: 127.0.0.1, port: {port}, user: {account}, password: dummy-password, \
+                 dbname: dev, sslmode: disable"
             ),
             Service::Snowflake => format!(
                 "type: snowflake, account: lab, user: {account}, password: dummy-password, database: lab, \

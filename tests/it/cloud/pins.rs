@@ -39,6 +39,10 @@ fn pins(cloud: &Cloud) {
         a_write_between_chunks_is_left_out(cloud, &project, &warehouse, (model, input));
     }
 
+    if cloud.service == Service::Redshift {
+        return assert_eq!(engine.pin(session, &[events]).unwrap(), [TablePin::Unpinned]);
+    }
+
     let all = [events.clone(), view.clone(), missing, other];
     cloud.sql(&format!(
         "create table {}$schema.spare as select * from $schema.events where id = 1",
@@ -84,7 +88,7 @@ fn pins(cloud: &Cloud) {
 
     // BigQuery's time travel follows the name, and reaches back across a replacement.
     let replacement: &[&str] = match cloud.service {
-        Service::BigQuery => return,
+        Service::BigQuery | Service::Redshift => return,
         Service::Snowflake => &["alter table $schema.events swap with $schema.spare"],
         Service::Athena => {
             &["drop table $schema.events", "alter table $schema.spare rename to $schema.events"]

@@ -34,7 +34,7 @@ fn as_dbt_renders_them(cloud: &Cloud) {
     let text = match cloud.service {
         Service::Athena => "varchar",
         Service::BigQuery => "string",
-        Service::Snowflake => "varchar(20)",
+        Service::Redshift | Service::Snowflake => "varchar(20)",
     };
     cloud.sql(&format!("alter table {}$schema.events add column note {text}", cloud.catalog()));
     let lab = &cloud.lab;

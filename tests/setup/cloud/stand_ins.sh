@@ -60,7 +60,7 @@ stop_stand_ins() {
 start_warm_adapters() {
     export BACKSTITCH_TEST_DBT=$BACKSTITCH_TEST_CLOUD_DBT BACKSTITCH_TEST_WARM_DBT=$scratch/dbt.socket
     export PYTHONPATH=$PWD/tests/setup/python
-    "$cache/cloud-dbt/bin/python" -m warm_dbt "$BACKSTITCH_TEST_WARM_DBT" athena bigquery snowflake &
+    "$cache/cloud-dbt/bin/python" -m warm_dbt "$BACKSTITCH_TEST_WARM_DBT" athena bigquery redshift snowflake &
     stand_in_pids+=($!)
 }
 

@@ -11,7 +11,7 @@ mod pins;
 mod privileges;
 pub(super) mod profile;
 mod publish;
-mod rewrite;
+pub(super) mod rewrite;
 mod session;
 mod table;
 mod table_metadata;

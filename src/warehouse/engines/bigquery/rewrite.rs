@@ -12,28 +12,35 @@ type TextEdit = (Range<usize>, String);
 
 /// `with recursive` may stand only at the top of a query, so each such clause is moved there.
 pub fn with_recursion_on_top(sql: &str) -> String {
-    rewritten(sql, |statement| {
-        let Some(top) = statement.top_of_query() else { return Vec::new() };
-        let (mut edits, mut clauses) = (Vec::<TextEdit>::new(), Vec::new());
-        for at in top + 1..statement.tokens.len() {
-            let start = statement.tokens[at].start;
-            let is_moved = edits.last().is_some_and(|(moved, _)| moved.contains(&start));
-            if let Some(ctes) = statement.recursive_ctes(at).filter(|_| !is_moved) {
-                edits.push((start..ctes.end, String::new()));
-                // A query that a statement reads twice needs its CTEs once.
-                let ctes = &statement.sql[ctes];
-                clauses.extend((!clauses.contains(&ctes)).then_some(ctes));
-            }
+    rewritten(sql, recursion_edits)
+}
+
+/// The same for one statement of any engine, which has been respelled.
+pub fn recursion_on_top(statement: &str) -> String {
+    scan::edited(statement, recursion_edits(&TokenizedSql::of(statement)))
+}
+
+fn recursion_edits(statement: &TokenizedSql) -> Vec<TextEdit> {
+    let Some(top) = statement.top_of_query() else { return Vec::new() };
+    let (mut edits, mut clauses) = (Vec::<TextEdit>::new(), Vec::new());
+    for at in top + 1..statement.tokens.len() {
+        let start = statement.tokens[at].start;
+        let is_moved = edits.last().is_some_and(|(moved, _)| moved.contains(&start));
+        if let Some(ctes) = statement.recursive_ctes(at).filter(|_| !is_moved) {
+            edits.push((start..ctes.end, String::new()));
+            // A query that a statement reads twice needs its CTEs once.
+            let ctes = &statement.sql[ctes];
+            clauses.extend((!clauses.contains(&ctes)).then_some(ctes));
         }
-        if !edits.is_empty() {
-            let own = ["with", "recursive"].iter().zip(top..);
-            let own = own.take_while(|(word, at)| statement.is(*at, word)).count();
-            let span = statement.tokens[top].start..statement.tokens[top + own].start;
-            let joint = if own > 0 { "," } else { "" };
-            edits.push((span, format!("with recursive {}{joint}\n", clauses.join(",\n"))));
-        }
-        edits
-    })
+    }
+    if !edits.is_empty() {
+        let own = ["with", "recursive"].iter().zip(top..);
+        let own = own.take_while(|(word, at)| statement.is(*at, word)).count();
+        let span = statement.tokens[top].start..statement.tokens[top + own].start;
+        let joint = if own > 0 { "," } else { "" };
+        edits.push((span, format!("with recursive {}{joint}\n", clauses.join(",\n"))));
+    }
+    edits
 }
 
 /// In ``select `day` from t as day`` the name means the whole row, as it does if the table is called
@@ -97,10 +104,11 @@ impl<'s> TokenizedSql<'s> {
         if !self.is(at, "with") || !self.is(at + 1, "recursive") {
             return None;
         }
-        // Each is a name, `as` and a query in parentheses.
-        let mut end = self.closing(at + 4)?;
+        // Each is a name, perhaps its columns, `as` and a query in parentheses.
+        let end_of = |name: usize| self.closing(self.closing(name + 1).unwrap_or(name) + 2);
+        let mut end = end_of(at + 2)?;
         while self.is(end + 1, ",") {
-            end = self.closing(end + 4)?;
+            end = end_of(end + 2)?;
         }
         Some(self.tokens[at + 2].start..self.tokens[end].span().end)
     }

@@ -6,23 +6,14 @@ use crate::warehouse::{Catalog, CatalogQueries, Dialect, Driver, Habits, Spellin
 
 pub struct Portable {
     default_strategy: &'static str,
-    /// Whether it is known to keep all columns' names in lower case.
-    folds_columns: bool,
 }
 
-pub const ANY: Portable = Portable { default_strategy: "append", folds_columns: false };
-pub const DATABRICKS: Portable = Portable { default_strategy: "merge", ..ANY };
-pub const REDSHIFT: Portable = Portable { default_strategy: "delete+insert", folds_columns: true };
+pub const ANY: Portable = Portable { default_strategy: "append" };
+pub const DATABRICKS: Portable = Portable { default_strategy: "merge" };
 
 /// dbt-databricks logs in by token when it is given no `auth_type`.
 pub fn databricks_from_dbt_2(profile: &mut Profile) -> Result<()> {
     profile.retain(|key, value| key != "auth_type" || value != "token");
-    Ok(())
-}
-
-/// dbt-redshift has no default port.
-pub fn redshift_from_dbt_2(profile: &mut Profile) -> Result<()> {
-    profile.entry("port").or_insert(5439.into());
     Ok(())
 }
 
@@ -31,10 +22,6 @@ impl Dialect for Portable {}
 impl Spelling for Portable {
     fn name(&self) -> &'static str {
         "this engine"
-    }
-
-    fn stored_column_name(&self, name: &str, _: bool) -> Option<String> {
-        self.folds_columns.then(|| name.to_lowercase())
     }
 
     /// Plain names stay bare: Snowflake folds them upwards, and Athena's DDL takes no double quotes.

@@ -2,7 +2,7 @@
 
 pub mod client;
 mod connector;
-mod constants;
+pub(super) mod constants;
 mod create;
 mod cursor;
 mod dialect;

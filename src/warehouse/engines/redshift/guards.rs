@@ -1,0 +1,92 @@
+//! Row-level security, masking policies and datashares. They stay with the old table in a swap, and
+//! Redshift shows an ordinary user none of them, nor the grants to roles.
+
+use super::catalog::{is_named, names_it};
+use super::{Redshift, rows};
+use crate::sql::Relation;
+use crate::warehouse::dialect::all_of;
+use crate::warehouse::{Connection, Spelling, SqlResult};
+
+/// The statements that let `user`, which is SQL, see them all.
+pub fn grants_to_see(user: &str) -> String {
+    format!(
+        "grant role sys:secadmin to {user}; grant role sys:monitor to {user}; \
+         alter user {user} syslog access unrestricted"
+    )
+}
+
+pub struct User {
+    pub name: String,
+    pub is_superuser: bool,
+}
+
+pub fn current_user(connection: &mut dyn Connection) -> SqlResult<User> {
+    let query = "select usename, usesuper from pg_catalog.pg_user where usename = current_user";
+    let [name, is_superuser] = rows(connection, query)?.pop().unwrap_or_default();
+    Ok(User { name, is_superuser: is_superuser == "true" })
+}
+
+/// Says so if this user may not be shown all of them.
+pub fn unseen(connection: &mut dyn Connection) -> SqlResult<Option<String>> {
+    let user = current_user(connection)?;
+    let name = Redshift.literal(&user.name);
+    let has_roles = format!(
+        "select 1 where user_is_member_of({name}, 'sys:secadmin') and user_is_member_of({name}, 'sys:monitor')"
+    );
+    let reads_logs = format!(
+        "select 1 from svv_user_info where user_name = {name} and syslog_access = 'UNRESTRICTED'"
+    );
+    let mut holds = |query: &str| connection.query(query).map(|found| !found.rows.is_empty());
+    let sees_all = user.is_superuser || (holds(&has_roles)? && holds(&reads_logs)?);
+    Ok((!sees_all).then(|| {
+        format!(
+            "Redshift hides from {} the masking policies, datashares and grants to roles that a swap \
+             would lose. A superuser sees them, and can show them with: {}",
+            user.name,
+            grants_to_see(&Redshift.quote(&user.name))
+        )
+    }))
+}
+
+/// The masking policies on `relation` that this user is shown.
+fn masks(connection: &mut dyn Connection, relation: &Relation) -> SqlResult<Vec<String>> {
+    let query = format!(
+        "select distinct policy_name from svv_attached_masking_policy where {}",
+        names_it(["schema_name", "table_name"], relation)
+    );
+    let describe = |[name]: [String; 1]| format!("{relation} has the masking policy {name}");
+    Ok(rows(connection, &query)?.into_iter().map(describe).collect())
+}
+
+/// What guards the rows or values of `relation`, for a user from whom nothing is `unseen`.
+pub fn policies(connection: &mut dyn Connection, relation: &Relation) -> SqlResult<Vec<String>> {
+    let is_it = names_it(["relschema", "relname"], relation);
+    let row_security = connection.query(&format!(
+        "select 1 from svv_rls_relation where is_rls_on and {is_it} \
+         union all select 1 from svv_rls_attached_policy where {is_it}"
+    ))?;
+    let mut found = masks(connection, relation)?;
+    found.extend(row_security.scalar().map(|_| format!("{relation} has row-level security")));
+    Ok(found)
+}
+
+/// All that a new relation in the place of `relation` would not have.
+pub fn of(connection: &mut dyn Connection, relation: &Relation) -> SqlResult<Vec<String>> {
+    let shares = format!(
+        "select distinct trim(share_name) from svv_datashare_objects \
+         where trim(share_type) = 'OUTBOUND' and {}",
+        is_named("trim(object_name)", &relation.to_string())
+    );
+    let describe = |[name]: [String; 1]| format!("{relation} is in the datashare {name}");
+    let shares = rows(connection, &shares)?.into_iter().map(describe);
+    Ok(policies(connection, relation)?.into_iter().chain(shares).collect())
+}
+
+/// A plan shows any user the row-level security that applies to that user.
+pub fn hidden_rows(connection: &mut dyn Connection, table: &Relation) -> SqlResult<Option<String>> {
+    let plan = connection.query(&format!("explain {}", all_of(&Redshift, table)))?;
+    if plan.texts().flatten().any(|line| line.contains("SecureScan")) {
+        return Ok(Some(format!("{table} has row-level security")));
+    }
+    Ok(masks(connection, table)?.pop())
+}

@@ -1,0 +1,71 @@
+//! Redshift, through dbt-redshift's login. DDL is transactional, so a swap is two renames in one
+//! transaction. It has no advisory lock, so a run holds a lease, and no pin, so chunks read a copy.
+
+mod activity;
+mod catalog;
+mod create;
+mod dialect;
+mod expressions;
+mod fault;
+mod grants;
+mod guards;
+mod keys;
+mod layout;
+mod names;
+mod obstacles;
+mod pins;
+mod privileges;
+mod publish;
+mod session;
+mod table_metadata;
+mod views;
+
+use super::Profile;
+use crate::error::Result;
+use crate::warehouse::{Activity, Connection, Engine, Estimates, Exclusion, Locks, SqlResult};
+
+pub struct Redshift;
+
+impl Engine for Redshift {}
+
+/// dbt-redshift has no default port.
+pub fn from_dbt_2(profile: &mut Profile) -> Result<()> {
+    profile.entry("port").or_insert(5439.into());
+    Ok(())
+}
+
+impl Locks for Redshift {
+    fn exclusion(&self) -> Exclusion {
+        Exclusion::Lease
+    }
+
+    fn shows_commits_at_once(&self) -> bool {
+        true
+    }
+
+    fn shows_activity(&self) -> bool {
+        true
+    }
+
+    fn activity(&self, connection: &mut dyn Connection, tag: &str) -> SqlResult<Option<Activity>> {
+        activity::of(connection, tag)
+    }
+
+    fn end_query(&self, connection: &mut dyn Connection, id: &str) {
+        activity::end(connection, id);
+    }
+}
+
+impl Estimates for Redshift {
+    fn bills_for_bytes(&self) -> bool {
+        false
+    }
+}
+
+/// The rows of a query that has `N` columns, with NULL as empty text.
+fn rows<const N: usize>(
+    connection: &mut dyn Connection,
+    query: &str,
+) -> SqlResult<Vec<[String; N]>> {
+    Ok(connection.query(query)?.texts().filter_map(|row| row.try_into().ok()).collect())
+}
