@@ -9,7 +9,7 @@ use crate::warehouse::Access;
 pub struct Args {
     #[command(flatten)]
     selectors: Selectors,
-    /// Do not ask
+    /// Do not ask for confirmation; needed when there is no terminal
     #[arg(short, long)]
     yes: bool,
 }

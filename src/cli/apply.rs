@@ -49,7 +49,7 @@ pub struct Args {
     /// Give up the unfinished runs of the tables, and start over
     #[arg(long, requires = "backfill")]
     restart: bool,
-    /// Do not ask
+    /// Do not ask for confirmation; needed when there is no terminal
     #[arg(short, long)]
     yes: bool,
 }

@@ -34,16 +34,16 @@ enum MethodChoice {
 pub struct Args {
     #[command(flatten)]
     pub(super) selectors: Selectors,
-    /// The first day, or moment [default: all time, or the `begin` of a model that takes a window]
+    /// The first day, or a time as in 2024-06-01T06:00 [default: all time, or a windowed model's `begin`]
     #[arg(long, value_name = "DATE", value_parser = parsed::<Moment>)]
     from: Option<Moment>,
-    /// The day after the last [default: all time, or today for a model that takes a window]
+    /// The day after the last [default: all time, or today for a windowed model]
     #[arg(long, value_name = "DATE", value_parser = parsed::<Moment>)]
     until: Option<Moment>,
-    /// Today and this long before it, for a daily job: 7d, 2w
+    /// Build today and this long before it, as a daily job with --in-place: 7d, 2w
     #[arg(long, value_name = "TIME", value_parser = days, conflicts_with_all = ["from", "until", "via_dbt"])]
     last: Option<u32>,
-    /// Give just these columns new values, and spare the children that read none of them
+    /// Fill only these columns, and skip the children that read none of them
     #[arg(
         long,
         value_name = "COL,...",
@@ -58,7 +58,7 @@ pub struct Args {
     /// How the query is cut [default: auto, the first way that is safe]
     #[arg(long)]
     method: Option<MethodChoice>,
-    /// The columns to cut by, for the method `key`; with --columns, those to find rows by
+    /// The columns to cut by, for the method `key`; with --columns, those to match rows by
     #[arg(long, value_name = "COL,...", value_delimiter = ',')]
     key: Vec<String>,
     /// How many chunks run at once [default: the profile's threads; 1 on DuckDB]
@@ -88,7 +88,7 @@ pub struct Args {
     /// What becomes of the live table's rows outside the range
     #[arg(long)]
     outside: Option<Outside>,
-    /// Refuse if more than this share of the table's rows would be lost [default: 10]
+    /// Refuse if more than this share of the table's rows would be lost [default: 10 for most models]
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     pub(super) max_shrink: Option<u8>,
     /// Stop before the swap, for `diff` and `swap`
@@ -106,7 +106,7 @@ pub struct Args {
     /// Give up an unfinished run, and start over
     #[arg(long)]
     restart: bool,
-    /// Cut a model that takes a window by time, with no proof and no check
+    /// Trust a cut that is not proved, and do not compare it with one query
     #[arg(long)]
     no_probe: bool,
     /// Do not run dbt tests before the swap
@@ -115,13 +115,13 @@ pub struct Args {
     /// Leave out this dbt test
     #[arg(long, value_name = "NAME")]
     skip_test: Vec<String>,
-    /// Who renders the SQL; `native` skips the comparison with dbt
+    /// What renders the Jinja; `native` skips the comparison with dbt
     #[arg(long, default_value = "auto")]
     renderer: Mode,
     /// Print the steps, an estimate and the first chunk's SQL (all with -v), and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask
+    /// Do not ask for confirmation; needed when there is no terminal
     #[arg(short, long)]
     pub(super) yes: bool,
 }

@@ -62,7 +62,7 @@ pub struct Args {
     /// Run or skip the hooks that cannot be shown to be harmless; only a repair runs any
     #[arg(long)]
     hooks: Option<HookChoice>,
-    /// Who renders the SQL; `native` skips the comparison with dbt
+    /// What renders the Jinja; `native` skips the comparison with dbt
     #[arg(long, default_value = "auto")]
     renderer: Mode,
     /// Print the SQL and compare nothing; with --repair, compare and print the repair's steps
@@ -80,7 +80,7 @@ pub struct Args {
     /// Give up an unfinished run, and start the repair over
     #[arg(long, requires = "repair")]
     restart: bool,
-    /// Do not ask
+    /// Do not ask for confirmation; needed when there is no terminal
     #[arg(short, long)]
     yes: bool,
 }

@@ -21,7 +21,7 @@ pub struct Args {
     /// List the tables, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask
+    /// Do not ask for confirmation; needed when there is no terminal
     #[arg(short, long)]
     yes: bool,
 }

@@ -15,7 +15,7 @@ pub struct Args {
     /// Check the new model and print the diff, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask
+    /// Do not ask for confirmation; needed when there is no terminal
     #[arg(short, long)]
     yes: bool,
 }

@@ -79,7 +79,7 @@ pub fn run(context: &Context, Args { dir }: Args) -> Result<()> {
     let checks = compare(&project, &demo)?;
     Warehouse::new(&project, Access::Write).connect()?.execute(&demo.drift_sql()?)?;
     let document = serde_json::json!({ "dir": demo.root, "backfills": summaries, "rows_equal_one_shot": true });
-    ui.report(&document, || ui::demo::ending(&dir, &checks, own_dbt.is_some(), demo.today));
+    ui.report(&document, || ui::demo::ending(&dir, &checks, own_dbt.is_some()));
     Ok(())
 }
 

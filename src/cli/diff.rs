@@ -32,7 +32,7 @@ pub struct Args {
 /// For every command that compares rows.
 #[derive(clap::Args)]
 pub(super) struct CompareFlags {
-    /// Leave these columns out; those made from the clock or from chance always are
+    /// Leave these columns out; those made by now() or random() always are
     #[arg(long, value_name = "COL,...", value_delimiter = ',')]
     ignore_column: Vec<String>,
     /// Show no row's values, only counts and sums

@@ -15,7 +15,7 @@ use crate::warehouse::{Access, Warehouse};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  backstitch doctor\n  backstitch doctor -t prod --yes --json")]
 pub struct Args {
-    /// Do not ask
+    /// Do not ask for confirmation; needed when there is no terminal
     #[arg(short, long)]
     yes: bool,
 }

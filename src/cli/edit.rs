@@ -26,7 +26,7 @@ pub struct Args {
     /// Print each edit and its SQL, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask
+    /// Do not ask for confirmation; needed when there is no terminal
     #[arg(short, long)]
     yes: bool,
 }

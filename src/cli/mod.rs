@@ -39,7 +39,7 @@ use crate::ui::{LogFormat, Ui};
 use crate::warehouse::{Access, Interrupt, Warehouse};
 use crate::window::{Clock, parse_date};
 
-/// Rebuild big dbt tables in chunks, without losing a row
+/// Check, simulate and backfill dbt's incremental tables
 #[derive(Parser)]
 #[command(name = "backstitch", version, after_help = "Start with: backstitch demo")]
 struct Cli {
@@ -51,48 +51,48 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Make a small dbt project, and backfill a year of it
-    Demo(demo::Args),
-    /// Test dbt, the login and each step of a backfill on scratch tables
-    Doctor(doctor::Args),
-    /// Write the materialization, macros or workflows into the project
-    Vendor(vendor::Args),
-    /// Write a model that can be backfilled, and its YAML
-    New(new::Args),
-    /// Rewrite a table model so that each run builds only its last days
-    Convert(convert::Args),
+    /// Find the days on which a table differs from its SQL, and repair them
+    Check(check::Args),
+    /// Play a model's daily runs in a sandbox, and compare them with its full refresh
+    Simulate(simulate::Args),
+    /// Rebuild tables in chunks beside the live ones, and swap them in
+    Backfill(backfill::Args),
+    /// Compare a backfill's new rows with the old ones, before or after the swap
+    Diff(diff::Args),
+    /// Publish the tables that `backfill --no-swap` has built
+    Swap(swap::Args),
+    /// Put back what the last swap or repair replaced
+    Rollback(rollback::Args),
+    /// Show runs, leftover tables and the days that have no rows
+    Status(status::Args),
+    /// Give up an unfinished run and drop the tables that it was filling
+    Abort(abort::Args),
+    /// Drop the old tables that backfills have kept
+    Clean(clean::Args),
+    /// Rewrite a table's rows with a query of your own
+    Edit(edit::Args),
+    /// Show how each table model would be cut into chunks, and why
+    Explain(explain::Args),
     /// Print a model's SQL
     Render(render::Args),
     /// Keep each model's SQL in files, for review
     Snapshot(snapshot::Args),
-    /// Show how each table model would be cut into chunks, and why
-    Explain(explain::Args),
-    /// Play a model's daily runs in a sandbox, and compare them with its full refresh
-    Simulate(simulate::Args),
-    /// Find the days on which tables have drifted from their SQL, and repair them
-    Check(check::Args),
-    /// Rebuild tables in chunks beside the live ones, and swap them in
-    Backfill(backfill::Args),
-    /// Compare waiting shadows with the live tables, or those with the old ones
-    Diff(diff::Args),
-    /// Publish the shadows that `backfill --no-swap` left waiting
-    Swap(swap::Args),
-    /// Show runs, leftover tables and the days that have no rows
-    Status(status::Args),
-    /// Put back what the last swap or repair replaced
-    Rollback(rollback::Args),
-    /// Give up an unfinished run and drop its shadow tables
-    Abort(abort::Args),
-    /// Drop old tables and abandoned shadows
-    Clean(clean::Args),
-    /// Add or change columns over all history
-    Edit(edit::Args),
-    /// Show what a change will do
+    /// Show which tables and columns a change to the project reaches
     Plan(plan::Args),
     /// Build a plan's models in a sandbox, and compare them with the live tables
     Audit(audit::Args),
     /// Carry out a plan, and save the new state
     Apply(apply::Args),
+    /// Rewrite a table model so that each run builds only its last days
+    Convert(convert::Args),
+    /// Write a new incremental model, and its YAML
+    New(new::Args),
+    /// Write the materialization, macros or workflows into the project
+    Vendor(vendor::Args),
+    /// Test dbt, the login and each step of a backfill on scratch tables
+    Doctor(doctor::Args),
+    /// Make a small DuckDB project to try the other commands on
+    Demo(demo::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -121,7 +121,7 @@ struct Global {
     /// The Python environment with the dbt adapter [default: BACKSTITCH_PYTHON, else dbt's own]
     #[arg(long, global = true, value_name = "PATH")]
     python: Option<PathBuf>,
-    /// Pin the clock to this day
+    /// Act as if today were this day
     #[arg(long, global = true, value_name = "DATE", value_parser = date)]
     today: Option<Date>,
     /// Print the result as one JSON document

@@ -32,7 +32,7 @@ pub struct Args {
     /// Render as if the model had no table yet
     #[arg(long)]
     first_run: bool,
-    /// Who renders the model
+    /// What renders the Jinja
     #[arg(long, value_enum, default_value_t)]
     renderer: Mode,
 }

@@ -15,7 +15,7 @@ pub struct Args {
     /// Roll back a table that has been written since, and print the backfill that fixes it
     #[arg(long)]
     force: bool,
-    /// Do not ask
+    /// Do not ask for confirmation; needed when there is no terminal
     #[arg(short, long)]
     yes: bool,
 }

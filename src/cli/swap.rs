@@ -17,7 +17,7 @@ pub struct Args {
     /// Refuse if more than this share of the table's rows would be lost [default: that of the backfill]
     #[arg(long, value_name = "PERCENT", value_parser = backfill::percent)]
     max_shrink: Option<u8>,
-    /// Do not ask
+    /// Do not ask for confirmation; needed when there is no terminal
     #[arg(short, long)]
     yes: bool,
 }

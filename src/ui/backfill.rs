@@ -79,7 +79,7 @@ fn table_plan(outline: &Outline) -> String {
 }
 
 fn method(Cut { method, proof, reason, cost, .. }: &Cut) -> String {
-    format!("Method: {BOLD}{method}{BOLD:#}, {proof}: {reason}. Cost: {cost}.")
+    format!("Method: {BOLD}{method}{BOLD:#}, {proof}: {reason}.\n  {DIM}Cost: {cost}.{DIM:#}")
 }
 
 fn length(spans: &[Span]) -> String {
@@ -99,7 +99,7 @@ fn step(step: &Step, outline: &Outline) -> String {
             format!("Give up the unfinished run {run}, and drop the tables that it made")
         }
         Step::Start { shadow, .. } => format!("Create the shadow table {shadow}"),
-        Step::Empty => "Make the shadow table anew".into(),
+        Step::Empty => "Create the shadow table again".into(),
         Step::PreHooks { statements } => format!(
             "Run {} of the hooks that come before the model",
             count(statements.len() as u64, "statement")
@@ -127,7 +127,9 @@ fn step(step: &Step, outline: &Outline) -> String {
                 [] if buckets.is_empty() && *compares => {
                     return "Fill again the chunks whose inputs have changed, if any".into();
                 }
-                [] if buckets.is_empty() => return "Take a new moment".into(),
+                [] if buckets.is_empty() => {
+                    return "Look at the inputs again; no chunk is left to fill".into();
+                }
                 [] if outline.resumed => "the rest".into(),
                 [_, ..] if is_partial => format!("{} ({})", length(windows), days_of(windows)),
                 [_] if !outline.all_rows => length(windows),
@@ -176,10 +178,10 @@ fn step(step: &Step, outline: &Outline) -> String {
 
 fn estimate(Estimate { rows, bytes, seconds, .. }: &Estimate) -> String {
     let Some(rows) = rows else {
-        return "  No estimate: the live table has no rows there to go by.\n".into();
+        return "  No estimate: the live table has no rows in that range.\n".into();
     };
     let disk = bytes.map_or("disk unknown".into(), |bytes| format!("{} of disk", size(bytes)));
-    let time = seconds.map_or("time unknown, as no earlier run tells".into(), length_of_time);
+    let time = seconds.map_or("time unknown until a first run".into(), length_of_time);
     format!("  Estimate, from the live table: {}, {disk}, {time}.\n", count(*rows, "row"))
 }
 

@@ -7,6 +7,7 @@ use super::failing_rows::{self, Failures};
 use crate::backfill::env::Env;
 use crate::backfill::error::RunResult;
 use crate::backfill::model::StandIn;
+use crate::backfill::plan::Options;
 use crate::backfill::session::Session;
 use crate::error::{Error, Result};
 use crate::project::{Node, Project, RunResults, Vars, read_text};
@@ -49,7 +50,7 @@ pub fn run(
     renderer: &Renderer,
     tests: &[&Node],
     shadows: &[StandIn],
-    is_repair: bool,
+    options: &Options,
 ) -> RunResult<()> {
     let env = session.env;
     let parents = shadows.iter().map(|table| (table.id.clone(), table.shadow.clone())).collect();
@@ -63,7 +64,7 @@ pub fn run(
         let sql = env.dialect().respelled(sql);
         match session.query(&StandIn::apply(env, shadows, sql)).map(|rows| rows.texts().next()) {
             Ok(Some(row)) if row.len() == 3 && row[2] == "true" => {
-                let failures = match is_repair {
+                let failures = match options.is_repair() {
                     true => failing_rows::compare(session, renderer, test, shadows)?,
                     false => Failures::New,
                 };
@@ -110,6 +111,8 @@ pub fn run(
             |(name, _): &(String, String)| format!("--skip-test {}", crate::sql::shell_word(name));
         tests.iter().map(flag).collect::<Vec<_>>().join(" ")
     };
+    // Under `--last` the next run starts over by itself, and takes over this one's days.
+    let restart = if options.last_days.is_some() { "" } else { " with --restart" };
     match (&verdicts.failed[..], &verdicts.broken[..]) {
         ([], []) => Ok(()),
         ([], broken) => Err(Error::failed("dbt tests could not run on the new rows")
@@ -118,7 +121,7 @@ pub fn run(
             .into()),
         (failed, _) => Err(Error::refused("dbt tests fail on the new rows")
             .note(listed(failed))
-            .hint(format!("fix the model or its input and run this again with --restart, or add {} or --no-tests to swap anyway", skip(failed)))
+            .hint(format!("fix the model or its input and run this again{restart}, or add {} or --no-tests to publish anyway", skip(failed)))
             .into()),
     }
 }

@@ -61,7 +61,7 @@ impl<'s, 'a> Shadows<'s, 'a> {
             };
             let tests: Vec<&Node> = request.tests.iter().copied().filter(reads_new_rows).collect();
             let renderer = request.renderers.at(self.clock);
-            dbt_tests::run(session, &renderer, &tests, stand_ins, request.options.is_repair())?;
+            dbt_tests::run(session, &renderer, &tests, stand_ins, &request.options)?;
         }
         let queries = request.selected_views().map(|view| view_query(request, view, stand_ins));
         self.view_queries = queries.collect::<Result<_>>()?;

@@ -11,8 +11,8 @@ use crate::backfill::model::{Strategy, key_columns};
 use crate::sql::scan::{self, Token};
 use crate::window::Unit;
 
-pub const NULL_MARK: &str = "the greatest value of an empty table is NULL, and no row is greater than \
-    that: give the mark a default, as with coalesce()";
+pub const NULL_MARK: &str =
+    "max() of an empty table is NULL, and no row is greater than that; wrap it in coalesce()";
 
 impl DailyJob<'_, '_, '_> {
     /// The table must be as the last run of `played` left it.

@@ -18,7 +18,7 @@ fn a_failed_or_missed_day_does_not_block_the_next(lab: Lab) {
     // The bad row is on the first day of the range, which the next day's range no longer has.
     lab.execute(&["insert into $schema.events values (900, timestamp '2024-01-08 01:00', 1, '5')"]);
     let published = lab.rows("select * from $schema.daily");
-    job("11").exits(1).says("no_crowds");
+    job("11").exits(1).says("no_crowds").says("run this again, or add --skip-test no_crowds");
     job("12").exits(1).says("no_crowds");
     assert_eq!(lab.rows("select * from $schema.daily"), published);
     lab.execute(&["delete from $schema.events where happened_at = timestamp '2024-01-08 04:00'"]);
