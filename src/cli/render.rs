@@ -2,7 +2,8 @@ use jiff::civil::Date;
 
 use super::Context;
 use crate::error::Result;
-use crate::render::style::{Chunk, Style};
+use crate::render::channel::Chunk;
+use crate::render::style::Style;
 use crate::render::{Mode, Renderer, Request};
 use crate::warehouse::{Access, Warehouse};
 use crate::window::{Window, Zone};

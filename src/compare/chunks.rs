@@ -2,8 +2,9 @@
 
 use jiff::civil::Date;
 
+use super::error::CompareResult;
 use super::sides::Sides;
-use super::{CompareError, CompareResult, times};
+use super::{CompareError, times};
 use crate::sql::time::TimeRange;
 use crate::warehouse::{Connection, Fault};
 

@@ -1,8 +1,9 @@
 //! Where the differences lie: a value that all the added, removed or changed rows have.
 
+use super::RowChange;
+use super::error::CompareResult;
 use super::result::{CommonValue, RowDiff};
 use super::sides::Sides;
-use super::{CompareResult, RowChange};
 use crate::warehouse::{Connection, Fault};
 
 /// Fewer rows than this have much in common by chance.

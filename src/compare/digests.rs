@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use jiff::civil::Date;
 
 use super::columns::{find, is_decimal, is_number, names_an_id};
-use super::count_at;
 use super::floats::{coarse, tolerance_of};
 use super::result::{TableDiff, Totals};
-use super::sides::Sides;
+use super::sides::{Sides, count_at};
 use crate::error::Result;
 use crate::sql::time::TimeRange;
 use crate::warehouse::{Column, Rows};

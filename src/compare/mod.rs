@@ -7,7 +7,9 @@ mod chunks;
 mod columns;
 mod common_values;
 mod digests;
+mod error;
 mod floats;
+mod pair;
 mod result;
 mod rows;
 mod rules;
@@ -18,7 +20,10 @@ mod unmatched;
 
 pub use self::columns::{compare as compare_columns, find, is_number};
 use self::digests::Digests;
+pub use self::error::CompareError;
+use self::error::CompareResult;
 pub use self::floats::{TOLERANCE, is_float};
+pub use self::pair::{Pair, Side};
 pub use self::result::*;
 use self::rows::Matcher;
 pub use self::rows::shortened;
@@ -26,76 +31,7 @@ pub use self::rules::{CompareSettings, Ignored, Rules, input_name};
 use self::sides::Sides;
 pub use self::tracer::{EARLIER, Tracer};
 pub use self::unmatched::{comparable, unmatched_rows};
-use crate::error::{Error, Result};
-use crate::sql::time::{TimeColumn, TimeRange};
-use crate::warehouse::{Connection, Fault, SqlError, Warehouse};
-
-pub struct Pair<'a> {
-    pub model: String,
-    pub old: Side<'a>,
-    pub new: Side<'a>,
-    /// Either side may hold it in another type.
-    pub time: Option<TimeColumn>,
-    /// The rows to compare.
-    pub times: Vec<TimeRange>,
-    pub rules: &'a Rules,
-    /// Whether to read some days at a time if the engine finds all of them too much.
-    pub may_split: bool,
-}
-
-pub struct Side<'a> {
-    /// For people.
-    pub label: String,
-    /// A table's name, or a subquery in parentheses.
-    pub sql: String,
-    /// A cheaper subquery that has all the rows of some times, and perhaps others.
-    pub cut: Option<&'a dyn Fn(TimeRange) -> Result<String>>,
-}
-
-impl Side<'_> {
-    pub fn new(label: impl Into<String>, sql: impl Into<String>) -> Self {
-        Side { label: label.into(), sql: sql.into(), cut: None }
-    }
-}
-
-impl<'a> Pair<'a> {
-    /// All rows of both sides.
-    pub fn new(
-        model: String,
-        [old, new]: [Side<'a>; 2],
-        time: Option<TimeColumn>,
-        rules: &'a Rules,
-    ) -> Self {
-        Pair { model, old, new, time, times: vec![TimeRange::ALL], rules, may_split: true }
-    }
-}
-
-#[derive(Debug)]
-pub struct CompareError {
-    pub error: Error,
-    /// Set if the engine raised it.
-    pub fault: Option<Fault>,
-}
-
-type CompareResult<T> = Result<T, CompareError>;
-
-impl From<Error> for CompareError {
-    fn from(error: Error) -> Self {
-        CompareError { error, fault: None }
-    }
-}
-
-impl From<SqlError> for CompareError {
-    fn from(error: SqlError) -> Self {
-        CompareError { fault: Some(error.fault), error: error.into() }
-    }
-}
-
-impl From<CompareError> for Error {
-    fn from(failure: CompareError) -> Self {
-        failure.error
-    }
-}
+use crate::warehouse::{Connection, Warehouse};
 
 pub fn compare(
     connection: &mut dyn Connection,
@@ -156,10 +92,4 @@ fn count_without_columns(diff: &mut TableDiff, are_alike: bool) {
         day.counts = Counts { added, removed, changed: 0 };
         diff.rows.counts += day.counts;
     }
-}
-
-/// A count from the warehouse. One that cannot be read must not pass for "no difference".
-fn count_at(row: &[Option<String>], at: usize) -> Result<u64> {
-    let text = row.get(at).and_then(Option::as_deref).unwrap_or("NULL");
-    text.parse().map_err(|_| Error::failed(format!("the warehouse gave `{text}` for a count")))
 }

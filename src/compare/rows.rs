@@ -1,13 +1,12 @@
 //! Rows added, removed and changed. One statement counts them, and hands over only a few.
 
 use super::columns::{Shared, is_number};
-use super::count_at;
 use super::digests::day_of;
 use super::floats::{close, is_float, tolerance_of};
 use super::result::{
     ChangedColumn, CommonValue, Counts, RowChange, RowDiff, SAMPLES, Sample, TableDiff,
 };
-use super::sides::Sides;
+use super::sides::{Sides, count_at};
 use super::unmatched::unmatched_rows;
 use crate::error::Result;
 use crate::sql::time::TimeRange;

@@ -1,9 +1,10 @@
 //! The two sides with their columns, and the SQL for some of their rows.
 
 use super::columns::{Shared, find};
+use super::error::CompareResult;
 use super::rules::Ignored;
-use super::{CompareError, CompareResult, Pair, Side, times};
-use crate::error::Result;
+use super::{CompareError, Pair, Side, times};
+use crate::error::{Error, Result};
 use crate::sql::time::{TimeColumn, TimeRange, TimeType};
 use crate::warehouse::{self, Column, Connection, Dialect, Engine, Warehouse, within};
 
@@ -126,4 +127,10 @@ fn choose_key(pair: &Pair, shared: &[Shared]) -> Vec<usize> {
     let keys = keys.filter_map(|key| key.iter().map(position).collect::<Option<Vec<_>>>());
     let time = pair.time.as_ref().and_then(|time| position(&time.name));
     keys.min_by_key(|key| key.iter().all(|at| Some(*at) == time)).unwrap_or_default()
+}
+
+/// A count from the warehouse. One that cannot be read must not pass for "no difference".
+pub(super) fn count_at(row: &[Option<String>], at: usize) -> Result<u64> {
+    let text = row.get(at).and_then(Option::as_deref).unwrap_or("NULL");
+    text.parse().map_err(|_| Error::failed(format!("the warehouse gave `{text}` for a count")))
 }

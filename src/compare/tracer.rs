@@ -10,7 +10,8 @@ use crate::analysis::{
     self, Analysis, ClockUse, Origin, Question, TableName, TypedName, is_random,
 };
 use crate::project::{Node, Project};
-use crate::render::style::{Chunk, Style};
+use crate::render::channel::Chunk;
+use crate::render::style::Style;
 use crate::render::{Mode, Renderer, Request};
 use crate::sql::scan;
 use crate::warehouse::{Column, Connection, Dialect, Fault, SqlResult, Warehouse};

@@ -4,25 +4,12 @@ use super::context::{Seen, Task};
 use super::fallback::CompileJob;
 use super::fault::{Fault, FaultCause, Res};
 use super::jinja::has_jinja;
+use super::rendered::Hook;
 use super::{Renderer, Request, native, report, writes};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::project::Node;
 
 const OUR_PAIR: [&str; 2] = ["pre_hook_append_diff_in_sql", "post_hook_append_diff_in_sql"];
-
-#[derive(Debug, Clone)]
-pub struct Hook {
-    pub is_post: bool,
-    /// As it stands in the config.
-    pub source: String,
-    /// Trimmed, and empty if dbt would send nothing. For a hook that writes while it renders, the
-    /// error is a refusal whose first note is the whole statement.
-    pub sql: Result<String, Error>,
-    /// All that dbt would send: each write of its Jinja, and then what it prints.
-    pub scripts: Result<Vec<String>, Error>,
-    /// What its Jinja read.
-    pub queries: Vec<String>,
-}
 
 impl Renderer<'_> {
     /// The hooks in the order in which dbt runs them, less our own pair. No write is sent.

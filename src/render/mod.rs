@@ -1,7 +1,9 @@
 //! A model's SQL, exactly as dbt would compile it.
 
 mod bounds;
+pub mod channel;
 mod context;
+pub mod detect;
 mod ephemeral;
 mod evaluate;
 mod fallback;
@@ -16,6 +18,7 @@ mod own_vars;
 mod parse_time;
 mod python;
 pub mod reach;
+mod rendered;
 mod report;
 mod request;
 pub mod style;
@@ -32,12 +35,12 @@ use self::context::{Setup, Task};
 pub use self::ephemeral::cte_name as ephemeral_name;
 use self::fallback::Fallback;
 use self::fault::{FaultCause, Res, unsupported};
-pub use self::hooks::Hook;
-use self::introspect::{Introspect, Live, Memory, Recording};
+use self::introspect::{Introspect, Live, Memory};
 use self::parse_time::ParseTime;
 use self::reach::ReachableCode;
+pub use self::rendered::{Hook, Rendered, Unrendered};
 pub use self::request::{FIRST_RUN_FLAG, Request};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::project::{Node, Project};
 use crate::sync::lock;
 use crate::warehouse::Warehouse;
@@ -50,47 +53,6 @@ pub enum Mode {
     Auto,
     Native,
     Dbt,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Rendered {
-    /// With ephemeral parents injected.
-    pub sql: String,
-    /// Every var that was asked for, set or not, by the model, its macros or its ephemeral parents.
-    pub vars_read: BTreeSet<String>,
-    /// The model's `sql_header`, rendered.
-    pub sql_header: Option<String>,
-    /// What the warehouse was asked, and said. [`Renderer::offline`] can replay it.
-    pub answers: Recording,
-    /// A `run_query` read the table that is being filled, so the SQL depends on the chunks before it.
-    pub queried_own_table: bool,
-    /// The text of each `run_query` or statement that named the model's own table.
-    pub own_queries: Vec<String>,
-    /// The text of each `run_query` or statement. None if dbt may have sent some unseen.
-    pub queries: Option<Vec<String>>,
-    /// What it passed to `exceptions.warn`.
-    pub warnings: Vec<String>,
-    /// dbt compiled it.
-    pub by_dbt: bool,
-}
-
-/// Why a model has no SQL.
-#[derive(Debug, Clone)]
-pub enum Unrendered {
-    /// It asks something that an offline renderer has no answer to.
-    NeedsWarehouse(Error),
-    /// Only dbt can render it, and this renderer may not call dbt.
-    NeedsDbt(Error),
-    Failed(Error),
-}
-
-impl From<Unrendered> for Error {
-    fn from(unrendered: Unrendered) -> Self {
-        let (Unrendered::NeedsWarehouse(error)
-        | Unrendered::NeedsDbt(error)
-        | Unrendered::Failed(error)) = unrendered;
-        error
-    }
 }
 
 /// Shared by threads. It connects only when a render looks at the warehouse.

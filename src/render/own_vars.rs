@@ -2,9 +2,10 @@
 
 use super::Renderer;
 use super::bounds::{Bound, BoundsModel, sample_window};
+use super::channel::{Channel, Chunk};
 use super::introspect::{CacheFor, Question};
 use super::reach::ReachableCode;
-use super::style::{Channel, Chunk, Style};
+use super::style::Style;
 use crate::error::{Error, Result};
 use crate::project::{Node, Yaml};
 use crate::warehouse::Column;

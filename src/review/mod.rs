@@ -4,6 +4,7 @@ pub mod apply;
 pub mod audit;
 mod commit;
 mod hooks;
+pub mod inputs;
 pub mod plan;
 pub mod selector;
 pub mod snapshot;

@@ -1,6 +1,5 @@
 //! The state folder: dbt's `manifest.json`, and beside it what a manifest cannot hold.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -8,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::commit::Commit;
+use super::inputs::RenderInputs;
 use super::plan::{ModelChange, Remembered};
-use super::stamp::env_names;
 use crate::error::{Error, Result};
 use crate::hash::{self, Hasher};
 use crate::project::{Manifest, Project, ProjectFile, Yaml, read_text};
@@ -19,17 +18,6 @@ const MANIFEST: &str = "manifest.json";
 const NOTES: &str = "backstitch.json";
 /// The notes, from just before the manifest is replaced until just after.
 const NEXT_NOTES: &str = "backstitch.next.json";
-
-/// What a model's SQL depends on besides the manifest.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct RenderInputs {
-    /// Each project's `vars:`, by its name, as YAML.
-    pub project_vars: BTreeMap<String, String>,
-    /// `--vars`, as YAML.
-    pub cli_vars: String,
-    /// A checksum of each environment variable that the code names.
-    pub env: BTreeMap<String, String>,
-}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Notes {
@@ -206,23 +194,4 @@ pub fn parse_versioned<T: serde::de::DeserializeOwned>(
         .hint("use the release of Backstitch that wrote it"));
     }
     serde_json::from_str(text).map_err(broken)
-}
-
-impl RenderInputs {
-    pub fn of(project: &Project) -> Self {
-        let files = [&project.file].into_iter().chain(&project.packages);
-        let project_vars: BTreeMap<_, _> =
-            files.map(|file| (file.name.clone(), file.yaml.get("vars").to_string())).collect();
-        let manifest = &project.manifest;
-        let nodes = manifest.nodes.values().chain(manifest.function_nodes().values());
-        let code = nodes
-            .flat_map(|node| node.hooks().map(|(_, sql)| sql).chain([node.raw_code.as_str()]))
-            .chain(manifest.macros.values().map(|found| found.macro_sql.as_str()))
-            .chain(project_vars.values().map(String::as_str));
-        let env = code
-            .flat_map(env_names)
-            .map(|name| (name.to_owned(), project.env.get(name).map(hash::of).unwrap_or_default()));
-        let cli_vars = Yaml::Map(project.cli_vars.clone()).to_string();
-        RenderInputs { env: env.collect(), project_vars, cli_vars }
-    }
 }

@@ -1,73 +1,22 @@
 //! Days, half-open windows of days, and zones.
 
+mod date;
+mod moment;
 mod period;
 mod span;
+mod zone;
 
 use std::fmt;
-use std::str::FromStr;
 
-use jiff::civil::{Date, DateTime};
-use jiff::tz::{AmbiguousOffset, TimeZone};
-use jiff::{Timestamp, ToSpan};
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+pub use self::date::{add_days, days_between, parse_date};
+pub use self::moment::Moment;
 pub use self::period::{Period, Unit};
-pub use self::span::{Moment, Span};
-use crate::error::{Error, Result};
-
-/// Short zone names, for the binary and the generated macros alike.
-pub const ZONE_ALIASES: &[(&str, &str)] = &[
-    ("JST", "Asia/Tokyo"),
-    ("KST", "Asia/Seoul"),
-    ("HKT", "Asia/Hong_Kong"),
-    ("SGT", "Asia/Singapore"),
-];
-
-/// Years outside this range are slips, and would overflow some engines.
-const YEARS: std::ops::RangeInclusive<i16> = 1000..=9000;
-
-/// Reads a date typed year first: `2024-06-01`, `2024/6/1`, `20240601`, `2024年6月1日`.
-pub fn parse_date(text: &str) -> Result<Date> {
-    // A Japanese keyboard types digits and separators full-width.
-    let narrow = |c: char| match c {
-        '！'..='～' => char::from_u32(c as u32 - 0xFEE0).unwrap_or(c),
-        _ => c,
-    };
-    let typed: String = text.trim().chars().map(narrow).collect();
-    let mut parts: Vec<&str> =
-        typed.trim_end_matches('日').split(['-', '/', '.', '年', '月']).collect();
-    let digits =
-        parts.iter().all(|part| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit()));
-    if digits && parts.len() == 1 && typed.len() == 8 {
-        parts = vec![&typed[..4], &typed[4..6], &typed[6..]];
-    }
-    let hint = "write the year first, as in 2024-06-01";
-    match parts[..] {
-        [year, month, day] if digits && year.len() == 4 => {
-            let date =
-                || Date::new(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?).ok();
-            let problem = match date() {
-                Some(date) if YEARS.contains(&date.year()) => return Ok(date),
-                Some(_) => format!("is not in the years {} to {}", YEARS.start(), YEARS.end()),
-                None => "is not a day in the calendar".into(),
-            };
-            Err(Error::failed(format!("`{text}` {problem}")).hint(hint))
-        }
-        [_, _, _] if digits => Err(Error::failed(format!(
-            "`{text}` is ambiguous: which is the day, and which the month?"
-        ))
-        .hint(hint)),
-        _ => Err(Error::failed(format!("`{text}` is not a date")).hint(hint)),
-    }
-}
-
-pub fn add_days(date: Date, days: i64) -> Date {
-    date.saturating_add(days.clamp(-7_000_000, 7_000_000).days())
-}
-
-pub fn days_between(from: Date, until: Date) -> i64 {
-    from.duration_until(until).as_hours() / 24
-}
+pub use self::span::Span;
+pub use self::zone::{Clock, ZONE_ALIASES, Zone};
+use crate::error::Result;
 
 /// The days `from` up to, but not including, `until`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -128,80 +77,16 @@ pub fn listed(windows: &[Window]) -> String {
     windows.iter().take(SHOWN).map(days).chain(more).collect::<Vec<_>>().join(", ")
 }
 
-/// The zone whose midnights cut the days.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Zone {
-    name: String,
-    rules: TimeZone,
-}
-
-impl Zone {
-    pub fn utc() -> Self {
-        Zone { name: "UTC".into(), rules: TimeZone::UTC }
-    }
-
-    /// The IANA name, with any alias resolved.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The first instant of `day`: the earlier of two midnights, or the end of a gap that skips it.
-    pub fn midnight(&self, day: Date) -> Timestamp {
-        self.instant(day.into())
-    }
-
-    /// The first instant at which the zone's clocks show `time` or later.
-    pub fn instant(&self, time: DateTime) -> Timestamp {
-        let beyond = if time.year() < 0 { Timestamp::MIN } else { Timestamp::MAX };
-        let candidates = self.rules.to_ambiguous_timestamp(time);
-        let earlier = candidates.earlier().unwrap_or(beyond);
-        match candidates.offset() {
-            AmbiguousOffset::Gap { .. } => {
-                self.rules.following(earlier).next().map_or(beyond, |change| change.timestamp())
-            }
-            _ => earlier,
-        }
-    }
-
-    pub fn day_of(&self, instant: Timestamp) -> Date {
-        self.moment_of(instant).date()
-    }
-
-    pub fn moment_of(&self, instant: Timestamp) -> Moment {
-        Moment(self.rules.to_datetime(instant))
+impl Span {
+    /// The days that it touches.
+    pub fn days(self) -> Window {
+        Window { from: self.from.date(), until: Unit::Day.ceil(self.until).date() }
     }
 }
 
-impl FromStr for Zone {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let alias = ZONE_ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(text));
-        let name = alias.map_or(text, |(_, name)| name);
-        let rules =
-            TimeZone::get(name).ok().filter(|rules| !rules.is_unknown()).ok_or_else(|| {
-                Error::failed(format!("unknown time zone `{text}`"))
-                    .hint("use an IANA name, such as Asia/Tokyo or America/New_York")
-            })?;
-        Ok(Zone { name: rules.iana_name().unwrap_or(name).to_owned(), rules })
-    }
-}
-
-/// The moment at which a command started, or the day that `--today` pins it to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Clock {
-    pub started: Timestamp,
-    pub pinned: Option<Date>,
-}
-
-impl Clock {
-    pub fn today(self, zone: &Zone) -> Date {
-        self.pinned.unwrap_or_else(|| zone.day_of(self.started))
-    }
-
-    /// What `run_started_at` is. A pinned day starts at its midnight in UTC.
-    pub fn now(self) -> Timestamp {
-        self.pinned.map_or(self.started, |day| Zone::utc().midnight(day))
+impl From<Window> for Span {
+    fn from(Window { from, until }: Window) -> Self {
+        Span { from: from.into(), until: until.into() }
     }
 }
 

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use serde_json::Value as Json;
 
-use super::TextEdit;
 use super::template::{ModelSource, Tag, outermost};
+use super::text_edit::TextEdit;
 use crate::error::Result;
 use crate::generate::names::as_jinja;
 use crate::generate::newline_of;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::TextEdit;
 use super::template::{ModelSource, SourceMap};
+use super::text_edit::TextEdit;
 use crate::analysis::{DailyCut, DailyFilter, DailyRange};
 use crate::error::Result;
 use crate::generate::names::{as_written, identifier, in_jinja, is_bare};

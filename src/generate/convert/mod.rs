@@ -7,9 +7,9 @@
 mod config;
 mod filters;
 mod template;
+mod text_edit;
 mod trial;
 
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -18,6 +18,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use self::template::{ModelSource, SourceMap};
+use self::text_edit::apply;
 use self::trial::Trial;
 use super::vendor::{Set, VendorPlan};
 use super::{read, slashed, write};
@@ -52,9 +53,6 @@ pub struct Conversion {
     #[serde(skip)]
     macros: Option<VendorPlan>,
 }
-
-/// Text that takes the place of these bytes.
-type TextEdit = (Range<usize>, String);
 
 impl Conversion {
     /// Changes neither the project nor the warehouse.
@@ -164,12 +162,4 @@ fn full_refresh_sql(env: &Env, project: &Project, node: &Node, mode: Mode) -> Re
     let node = project.manifest.get(&node.unique_id).unwrap_or(node);
     let rendered = Renderer::new(project, env.warehouse, env.clock, mode).render(node, &request)?;
     Ok(env.warehouse.dialect().respelled(rendered.sql))
-}
-
-/// Edits at one place keep their order.
-fn apply(text: &str, mut edits: Vec<TextEdit>) -> String {
-    edits.sort_by_key(|(bytes, _)| bytes.start);
-    let mut edited = text.to_owned();
-    edits.into_iter().rev().for_each(|(bytes, new)| edited.replace_range(bytes, &new));
-    edited
 }

@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use super::text_edit::apply;
 use crate::analysis::is_clock;
 use crate::error::{Error, Result};
 use crate::project::Node;
@@ -78,7 +79,7 @@ impl<'t> ModelSource<'t> {
             [(start..start, format!("{MARK}<{start}*/")), (end..end, format!("{MARK}>{end}*/"))]
         };
         let marks = self.words().filter(|word| !self.is_prefix(word)).flat_map(mark);
-        super::apply(self.text, marks.collect())[self.start()..].to_owned()
+        apply(self.text, marks.collect())[self.start()..].to_owned()
     }
 
     /// As the `r` of `r'\d'`, which says how to read that string.

@@ -9,8 +9,7 @@ use sqlparser::ast::{
 use sqlparser::dialect::{GenericDialect, dialect_from_str};
 use sqlparser::parser::Parser;
 
-use super::WindowEnd;
-use super::value::{self, DEEPEST_ALIAS, Evaluator, ORIGIN, Point, Spelling};
+use super::value::{self, DEEPEST_ALIAS, Evaluator, ORIGIN, Point, Spelling, WindowEnd};
 use crate::window::{Unit, Window};
 use crate::words::is_listed;
 

@@ -10,7 +10,7 @@ use jiff::civil::{Date, DateTime};
 use serde::{Deserialize, Serialize};
 
 use self::filters::{Filter, Filters, Values};
-use self::value::ORIGIN;
+use self::value::{ORIGIN, WindowEnd};
 use crate::error::{Error, Result};
 use crate::warehouse::Column;
 use crate::window::{Moment, Unit, Window, add_days};
@@ -20,12 +20,6 @@ const SECOND: SignedDuration = SignedDuration::from_secs(1);
 /// The step between two values of a timestamp column.
 const TICK: SignedDuration = SignedDuration::from_micros(1);
 const LAST_INSTANTS: [&str; 3] = ["23:59:59.999999", "23:59:59.999", "23:59:59"];
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum WindowEnd {
-    Start,
-    End,
-}
 
 /// How one edge of a window is written for a var.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,10 +9,15 @@ use sqlparser::ast::{
     SetExpr, visit_expressions,
 };
 
-use super::WindowEnd;
 use crate::sql::time::interval as span;
 use crate::window::{Moment, Unit, Window, parse_date};
 use crate::words::is_listed;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum WindowEnd {
+    Start,
+    End,
+}
 
 /// Where a bound is taken to lie. It starts a week and a year, so no truncation moves it.
 pub const ORIGIN: DateTime = date(2001, 1, 1).at(0, 0, 0, 0);

@@ -1,71 +1,20 @@
 //! Letting dbt render a model, in as few calls as is safe.
 
 mod compile;
+mod family;
 mod placeholders;
-
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
 
 use self::compile::Compiled;
 pub use self::compile::{CompileJob, plain_request};
+pub use self::family::Fallback;
+use self::family::{FallbackMode, Family};
 use self::placeholders::CompiledDraft;
-use super::context::Setup;
 use super::{Rendered, Request};
 use crate::error::Result;
-use crate::project::{Node, Project};
+use crate::project::Node;
 use crate::sync::lock;
-use crate::warehouse::Warehouse;
-
-pub struct Fallback<'a> {
-    project: &'a Project,
-    warehouse: &'a Warehouse<'a>,
-    setup: Arc<Setup>,
-    /// By node. Held while dbt runs, so that one call serves every thread that waits for it.
-    known: Mutex<HashMap<String, Vec<Family>>>,
-}
-
-/// Requests that differ in their window alone.
-struct Family {
-    /// Each compile so far. The first stands for the family.
-    compiled: Vec<(Request, Rendered)>,
-    way: FallbackMode,
-}
-
-enum FallbackMode {
-    /// It fits the one real compile. As that does not show what the parse made of the vars, it has
-    /// yet to fit a second.
-    Unchecked(CompiledDraft),
-    Substitute(CompiledDraft),
-    CompileEach,
-}
-
-impl Family {
-    fn has(&self, request: &Request) -> bool {
-        let (first, rendered) = &self.compiled[0];
-        let is_alike = |name: &String| match (first.vars.get(name), request.vars.get(name)) {
-            (Some(a), Some(b)) if placeholders::varies(name, a) => {
-                placeholders::varies(name, b)
-                    && std::mem::discriminant(a) == std::mem::discriminant(b)
-            }
-            (a, b) => a == b,
-        };
-        (&first.this, &first.parents, first.batch.is_some())
-            == (&request.this, &request.parents, request.batch.is_some())
-            && (first.table_exists, first.full_refresh)
-                == (request.table_exists, request.full_refresh)
-            && match self.way {
-                // Another window may read other vars, and `compiled` is looked up by all of them.
-                FallbackMode::CompileEach => true,
-                _ => rendered.vars_read.iter().all(is_alike),
-            }
-    }
-}
 
 impl<'a> Fallback<'a> {
-    pub fn new(project: &'a Project, warehouse: &'a Warehouse<'a>, setup: Arc<Setup>) -> Self {
-        Fallback { project, warehouse, setup, known: Mutex::default() }
-    }
-
     /// `reaches_parse` says that the request's vars change names or configs, which no placeholder shows.
     pub fn render(&self, node: &Node, request: &Request, reaches_parse: bool) -> Result<Rendered> {
         let mut known = lock(&self.known);

@@ -2,6 +2,7 @@
 
 use jiff::civil::Date;
 
+use super::profile::ComparedTable;
 use super::subjects::{AuditedModel, Live};
 use super::{AuditFinding, AuditOptions, AuditOutcome, Profile, profile};
 use crate::compare::{Pair, Side, TableDiff, compare, compare_columns, find};
@@ -14,13 +15,6 @@ use crate::window::{Window, add_days};
 pub struct TableComparer<'a> {
     pub warehouse: &'a Warehouse<'a>,
     pub options: &'a AuditOptions,
-}
-
-/// One of the two things that are compared.
-pub struct ComparedTable {
-    /// A table's name, or a subquery in parentheses.
-    pub rows: String,
-    pub columns: Vec<Column>,
 }
 
 /// The first day and the day after the last. Either end may be open.

@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
-use super::{LeftOut, Profile};
+use super::Profile;
 use crate::compare::TableDiff;
 use crate::window::Window;
 
@@ -124,4 +124,16 @@ impl Serialize for AuditFinding {
         })
         .serialize(serializer)
     }
+}
+
+/// What was not run.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case", tag = "kind", content = "name")]
+pub enum LeftOut {
+    ProjectHooks,
+    HooksOf(String),
+    Snapshot(String),
+    External(String),
+    /// This model is new or changed, and could not be simulated.
+    LaterRunsOf(String),
 }

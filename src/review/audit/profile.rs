@@ -2,10 +2,16 @@
 
 use serde::Serialize;
 
-use super::compare::ComparedTable;
 use crate::compare::{TOLERANCE, comparable, is_float, is_number, shortened};
 use crate::error::Result;
 use crate::warehouse::{Column, Connection, Dialect};
+
+/// One of the two things that are compared.
+pub struct ComparedTable {
+    /// A table's name, or a subquery in parentheses.
+    pub rows: String,
+    pub columns: Vec<Column>,
+}
 
 /// Trino spends a stage on each `count(distinct)`, and allows a query only so many.
 const COLUMNS_IN_ONE_QUERY: usize = 25;

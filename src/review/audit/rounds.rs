@@ -14,7 +14,7 @@ use super::windows::Round;
 use super::{Audit, AuditFinding, AuditOptions, AuditOutcome, Failure};
 use crate::error::Result;
 use crate::project::{Project, RunResults, Yaml};
-use crate::render::style::Channel;
+use crate::render::channel::Channel;
 use crate::review::plan::Status;
 use crate::warehouse::{Interrupt, Warehouse};
 use crate::window::{Clock, Window, add_days};

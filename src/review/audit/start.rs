@@ -1,6 +1,7 @@
 //! The live rows that a windowed model finds in the sandbox before it is built.
 
 use super::subjects::AuditedModel;
+use super::windowed::StartingState;
 use crate::error::Result;
 use crate::project::Yaml;
 use crate::render::{FIRST_RUN_FLAG, Renderer, Request};
@@ -12,19 +13,6 @@ use crate::window::{Window, add_days};
 
 /// How far around its window a child may read its parent, as a rolling sum does.
 const MARGIN_DAYS: i64 = 62;
-
-#[derive(Default)]
-pub struct StartingState {
-    /// An incremental model needs a table, or its first run ignores the window.
-    needs_table: bool,
-    reads_table: bool,
-    /// Live rows can stand beside its own, and will outlast its run.
-    can_hold_margins: bool,
-    /// What goes before and after its name in the table in which the pre-hook leaves its history.
-    history_name: Option<[String; 2]>,
-    /// For a model with no live table: the query that gives its columns.
-    first_run_sql: Option<String>,
-}
 
 impl StartingState {
     /// `sql` is what `request` renders, which is a later run over the live tables.

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use jiff::civil::Date;
 
-use super::windows::Windowed;
+use super::windowed::Windowed;
 use super::{AuditOptions, LaterRuns, LeftOut};
 use crate::compare::{Rules, Tracer};
 use crate::error::Result;

@@ -8,37 +8,19 @@ use jiff::civil::Date;
 
 use super::AuditOptions;
 use super::days::{self, Schedule, Stride};
-use super::start::StartingState;
 use super::subjects::{AuditedModel, Subjects};
+use super::windowed::{StartingState, Windowed};
 use crate::analysis::{self, Question};
 use crate::error::{Error, ErrorKind, Result};
 use crate::project::Node;
-use crate::render::style::{Channel, Chunk, Style};
+use crate::render::channel::{Channel, Chunk};
+use crate::render::style::Style;
 use crate::render::{Renderer, Request};
 use crate::review::plan::history_hook;
 use crate::warehouse::{Connection, Dialect};
 use crate::window::{Window, Zone, add_days, parse_date};
 
 const USUAL_LOOKBACK: i64 = 7;
-
-pub struct Windowed {
-    /// Empty for a model that spells its window out.
-    pub style: Style,
-    /// The days that `dbt run` would build.
-    pub own: Window,
-    pub start: StartingState,
-}
-
-impl Windowed {
-    pub fn takes_one_day(&self) -> bool {
-        self.style.has(&Channel::OneDay)
-    }
-
-    /// No var moves its window, so its older days cannot be built.
-    pub fn is_fixed(&self) -> bool {
-        self.style.0.is_empty()
-    }
-}
 
 /// One call of dbt, and the comparisons after it.
 #[derive(Debug, Clone, Copy)]
@@ -184,7 +166,12 @@ fn refuse_writes(renderer: &Renderer, node: &Node) -> Result<()> {
 }
 
 /// How a window reaches the model, if it takes one and its rows can be told apart by time.
-fn style(renderer: &Renderer, node: &Node, zone: &Zone, has_time: bool) -> Option<Style> {
+pub(super) fn style(
+    renderer: &Renderer,
+    node: &Node,
+    zone: &Zone,
+    has_time: bool,
+) -> Option<Style> {
     let sample = Chunk::sample(renderer.clock.today(zone), zone.clone(), Some(node.relation()));
     let detected = Style::detect(renderer, node, &sample, None).ok().flatten().filter(|_| has_time);
     let ours =

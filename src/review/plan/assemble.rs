@@ -7,13 +7,14 @@ use super::compare::NodeComparer;
 use super::draft::PlanDraft;
 use super::follow::Follower;
 use super::nodes::{self, buildable, relation_key};
-use super::side::ProjectVersion;
+use super::side::{Pair, ProjectVersion};
 use super::trace::{Builds, Tracer};
 use super::{Plan, Remembered, VERSION, blame, built, reopen, stale};
 use crate::error::{Error, Result};
 use crate::project::{Node, Project};
 use crate::render::introspect::Recording;
 use crate::render::{Mode, Renderer};
+use crate::review::stamp::is_builtin;
 use crate::review::state::State;
 use crate::sync::in_parallel;
 use crate::warehouse::{Dialect, Warehouse};
@@ -134,8 +135,6 @@ fn renderer<'a>(
     }
 }
 
-pub type Pair<'a> = (Option<&'a Node>, &'a Node);
-
 /// Each node with its former self, which is whatever had its relation, or else its id.
 fn pair_up<'a>(dialect: &dyn Dialect, before: &'a Project, now: &'a Project) -> Vec<Pair<'a>> {
     let key = |node: &Node| Some(relation_key(dialect, &nodes::relation(node)?));
@@ -152,7 +151,7 @@ fn pair_up<'a>(dialect: &dyn Dialect, before: &'a Project, now: &'a Project) -> 
 fn refuse_another_target(pairs: &[Pair], before: &Project, now: &Project) -> Result<()> {
     let naming = |project: &Project| -> BTreeMap<String, String> {
         let macros = project.manifest.macros.iter().filter(|(_, found)| {
-            found.name.contains("generate_") && !nodes::is_builtin(now, &found.package_name)
+            found.name.contains("generate_") && !is_builtin(now, &found.package_name)
         });
         macros.map(|(id, found)| (id.clone(), found.macro_sql.clone())).collect()
     };

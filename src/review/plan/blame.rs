@@ -5,9 +5,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::assemble::Pair;
 use super::compare::{NodeComparer, NodeDifference};
-use super::side::ProjectVersion;
+use super::side::{Pair, ProjectVersion};
 use super::{Reason, sql_text};
 use crate::project::{Node, Project};
 use crate::sync::in_parallel;

@@ -14,8 +14,8 @@ use crate::project::{Node, Project, Vars, Yaml};
 use crate::render::Rendered;
 use crate::render::reach::macros_of;
 use crate::review::hooks;
+use crate::review::inputs::RenderInputs;
 use crate::review::stamp::{SplitTemplate, shapes_rows};
-use crate::review::state::RenderInputs;
 use crate::window::{Clock, Zone, add_days};
 use crate::words::is_listed;
 

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::assemble::Pair;
 use super::catalog::LiveCatalog;
 use super::compare::NodeDifference;
 use super::nodes::{self, RelationKey, buildable, relation_key};
-use super::side::ProjectVersion;
+use super::side::{Pair, ProjectVersion};
 use super::stale::{self, KeptRows};
 use super::trace::{OwnChange, Traces};
 use super::{Action, ModelChange, Outstanding, Reason, Status};

@@ -6,7 +6,8 @@ use serde_json::Value as Json;
 
 use crate::hash::Hasher;
 use crate::project::{Manifest, Node, Project};
-use crate::review::state::RenderInputs;
+use crate::review::inputs::RenderInputs;
+use crate::review::stamp::is_builtin;
 use crate::sql::Relation;
 use crate::warehouse::Dialect;
 use crate::words::is_listed;
@@ -193,12 +194,6 @@ pub fn code(node: &Node) -> String {
         "seed" => node.json()["checksum"]["checksum"].to_string(),
         _ => node.raw_code.replace("\r\n", "\n"),
     }
-}
-
-/// Whether a macro comes with dbt or its adapter.
-pub fn is_builtin(project: &Project, package: &str) -> bool {
-    let adapter = package.strip_prefix("dbt_");
-    package == "dbt" || adapter.is_some_and(|name| name == project.target.adapter)
 }
 
 /// Of all that a plan depends on, and the same on any machine.

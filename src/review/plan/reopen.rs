@@ -1,9 +1,10 @@
 //! History that the ledger shows to be stale though the state does not: after a rollback, or a run of other code.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use jiff::Timestamp;
 
+use super::change::Backfills;
 use super::follow::Follower;
 use super::history::{Build, Outstanding, Written};
 use super::trace::{Builds, OwnChange, Traces};
@@ -14,9 +15,6 @@ use crate::review::is_stamp_of;
 
 /// How many of a table's builds are remembered.
 const MOST_KEPT: usize = 10;
-
-/// By unique id: what each backfill or edit made up for, with the time that it went live as its `since`.
-pub type Backfills = BTreeMap<String, Vec<Outstanding>>;
 
 /// Moves what has been rolled back from `mended` to `starts`.
 pub fn after_rollbacks(

@@ -84,3 +84,5 @@ impl<'a> ProjectVersion<'a> {
         self.uses(node, &node.raw_code).text.contains("var")
     }
 }
+
+pub type Pair<'a> = (Option<&'a Node>, &'a Node);

@@ -9,7 +9,8 @@ use super::trace::Traces;
 use super::{Action, ModelChange, nodes};
 use crate::analysis::Change as Impact;
 use crate::project::Node;
-use crate::render::style::{Chunk, Style};
+use crate::render::channel::Chunk;
+use crate::render::style::Style;
 use crate::sql::shell_word;
 
 /// Stands where the user must give the first day.

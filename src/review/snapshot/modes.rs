@@ -2,7 +2,8 @@
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::project::{Manifest, Node, Yaml};
-use crate::render::style::{Channel, Chunk, Style};
+use crate::render::channel::{Channel, Chunk};
+use crate::render::style::Style;
 use crate::render::{Hook, Rendered, Renderer, Request, Unrendered};
 use crate::window::{Window, add_days};
 

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
-use super::uses::{builds_a_var_name, quoted_names, vars};
-use super::{CHOOSES_DAYS, SplitTemplate};
+use super::SplitTemplate;
+use super::settings::CHOOSES_DAYS;
+use super::uses::{builds_a_var_name, is_builtin, quoted_names, vars};
 use crate::graph::reachable;
 use crate::hash::Hasher;
 use crate::project::{Node, Project};
-use crate::review::plan::is_builtin;
 use crate::words::is_listed;
 
 const SETTINGS: &str = "materialized incremental_strategy incremental_predicates unique_key \

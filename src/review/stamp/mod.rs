@@ -4,15 +4,16 @@
 //! any machine and any day, and in later releases.
 
 mod earlier;
+mod settings;
 mod template;
 mod uses;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
-use serde_json::Value as Json;
-
+pub(super) use self::settings::shapes_rows;
+use self::settings::{CHOOSES_DAYS, settings};
 pub(super) use self::template::SplitTemplate;
-pub(super) use self::uses::{Uses, env_names};
+pub(super) use self::uses::{Uses, env_names, is_builtin};
 use super::plan::own_code;
 use crate::hash::Hasher;
 use crate::project::{Node, Project};
@@ -22,21 +23,6 @@ use crate::words::is_listed;
 
 /// Tells these stamps from those of earlier releases.
 const PREFIX: &str = "2:";
-
-/// The config of models, seeds, snapshots and functions that decides which rows a table holds.
-const SHAPES_ROWS: &str = "materialized incremental_strategy incremental_predicates predicates unique_key \
-    merge_update_columns merge_exclude_columns batch_size begin event_time sql_header meta.append_diff \
-    column_types delimiter quote_columns \
-    strategy updated_at check_cols hard_deletes invalidate_hard_deletes dbt_valid_to_current snapshot_meta_column_names \
-    signature entry_point runtime_version packages";
-
-/// Config and vars that choose the days of one run, and often come from the clock.
-const CHOOSES_DAYS: &str = "begin lookback append_diff_from append_diff_until append_diff_today \
-    append_diff_first_run_flag target_date";
-
-pub(super) fn shapes_rows(setting: &str) -> bool {
-    is_listed(SHAPES_ROWS, setting)
-}
 
 /// Changes with the SQL, hooks, macros, vars, environment variables and row-shaping config of `node`,
 /// and with the stamp of each model, seed, snapshot and function that it reads.
@@ -112,20 +98,4 @@ fn stamp_over_parents(project: &Project, node: &Node, stamps: &HashMap<String, S
         hasher.add(relation.unwrap_or_default()).add(stamp.map_or("", String::as_str));
     }
     format!("{PREFIX}{}", hasher.finish())
-}
-
-/// The settings that shape its rows, and those that its Jinja may read.
-fn settings(project: &Project, node: &Node, uses: &Uses) -> Json {
-    let bodies = crate::render::reach::split_config(&uses.text).0;
-    let quoted = uses::quoted_names(&bodies);
-    let mut settings = super::plan::settings(&project.manifest, node);
-    settings.retain(|key, _| shapes_rows(key) || quoted.contains(key.as_str()));
-    let meta = node.setting("meta").as_object().into_iter().flatten();
-    let meta = meta.filter(|(key, _)| quoted.contains(key.as_str()));
-    settings.extend(meta.map(|(key, value)| (format!("meta.{key}"), value.clone())));
-    settings.retain(|key, _| !is_listed(CHOOSES_DAYS, key));
-    let types: BTreeMap<_, _> = super::plan::contract_types(node);
-    let mut all = serde_json::json!([settings, types]);
-    all.sort_all_objects();
-    all
 }

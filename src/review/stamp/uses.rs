@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::project::manifest::Macro;
 use crate::project::{Node, Project};
 use crate::render::reach::macros_of;
-use crate::review::plan::is_builtin;
 
 /// It goes by words, and so may hold more than a render reads.
 pub struct Uses<'p> {
@@ -81,4 +80,10 @@ pub(super) fn vars<'p>(
         read.insert(name, value.unwrap_or_default());
     }
     read
+}
+
+/// Whether a macro comes with dbt or its adapter.
+pub fn is_builtin(project: &Project, package: &str) -> bool {
+    let adapter = package.strip_prefix("dbt_");
+    package == "dbt" || adapter.is_some_and(|name| name == project.target.adapter)
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::alias::has_alias;
 use super::tables::path_in_call;
 use super::{Token, TokenKind, code, edited};
 use crate::words::is_listed;
@@ -11,11 +12,6 @@ const CLAUSE_ENDS: &str = "fetch group having limit offset order qualify returni
 const SET_OPERATORS: &str = "except intersect minus union";
 /// Words that start a query with the name of a table.
 const TABLE_QUERIES: &str = "describe pivot pivot_longer pivot_wider summarize table unpivot";
-/// Words that may follow a table's name, and are no alias.
-const NO_ALIAS: &str = "anti asof cross except fetch for full group having inner intersect join lateral left \
-    limit minus natural offset on order positional qualify right select semi tablesample union using where window";
-/// Words that are no alias before a parenthesis.
-const CLAUSES_WITH_ARGUMENTS: &str = "match_recognize pivot sample unpivot";
 
 /// One part of a dotted name, without its quotes.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -106,17 +102,6 @@ fn parts_of(token: &Token) -> Vec<NamePart> {
 
 fn is_one_of(name: &[NamePart], ctes: &[String]) -> bool {
     matches!(name, [only] if ctes.contains(&only.text.to_lowercase()))
-}
-
-/// Whether the table that these tokens name has an alias, or an `at (...)` that none may precede.
-pub(super) fn has_alias(tokens: &[Token], name: Range<usize>) -> bool {
-    let text = |at: usize| tokens.get(at).map_or("", |token| token.text);
-    let next = text(name.end).to_ascii_lowercase();
-    let is_clause = is_listed(NO_ALIAS, &next)
-        || (is_listed(CLAUSES_WITH_ARGUMENTS, &next) && text(name.end + 1) == "(");
-    // DuckDB's `from o: orders`.
-    text(name.start.wrapping_sub(1)) == ":"
-        || (tokens.get(name.end).and_then(Token::name).is_some() && !is_clause)
 }
 
 impl<'a> Scanner<'a> {

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::reads::has_alias;
-use super::{Token, TokenKind, code, edited, plain_tokens};
+use super::alias::has_alias;
+use super::token::plain_tokens;
+use super::{Token, TokenKind, code, edited};
 use crate::sql::Relation;
 
 /// Snowflake's and DuckDB's ways to give a table's name as text.

@@ -1,6 +1,5 @@
 //! A diff's days as numbers to draw.
 
-use super::words::Mark;
 use crate::compare::{DayDiff, TOLERANCE, TableDiff};
 use crate::ui::number;
 
@@ -20,13 +19,6 @@ impl Measure {
         let mut sums: Vec<_> = (0..names.len()).filter(has_moved).collect();
         sums.sort_by_key(|at| !diff.rows.changed_columns.iter().any(|c| c.name == names[*at]));
         [Measure::Rows].into_iter().chain(sums.into_iter().map(Measure::Sum))
-    }
-
-    pub fn label(self, diff: &TableDiff, mark: Mark) -> String {
-        match self {
-            Measure::Rows => "rows".into(),
-            Measure::Sum(at) => format!("sum of {}", mark(&diff.summed_columns[at])),
-        }
     }
 
     /// The old value and the new.

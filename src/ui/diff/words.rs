@@ -241,3 +241,12 @@ pub fn samples(rows: &RowDiff, mark: Mark) -> Grid {
     let names = shown.iter().map(|at| mark(&rows.columns[*at]));
     Grid { head: ["sample".to_owned()].into_iter().chain(names).collect(), rows: lines.collect() }
 }
+
+impl Measure {
+    pub fn label(self, diff: &TableDiff, mark: Mark) -> String {
+        match self {
+            Measure::Rows => "rows".into(),
+            Measure::Sum(at) => format!("sum of {}", mark(&diff.summed_columns[at])),
+        }
+    }
+}

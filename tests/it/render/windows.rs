@@ -1,6 +1,7 @@
 //! The values that a window gives a model's vars and batches.
 
-use backstitch::render::style::{Chunk, Style};
+use backstitch::render::channel::Chunk;
+use backstitch::render::style::Style;
 use backstitch::render::{Mode, Renderer};
 use backstitch::warehouse::{Access, Warehouse};
 use backstitch::window::{Unit, Window, Zone};

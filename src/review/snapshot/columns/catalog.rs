@@ -8,7 +8,6 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::KnownColumn;
 use crate::error::{Error, Result};
 use crate::hash;
 use crate::project::{Node, Project};
@@ -16,6 +15,13 @@ use crate::review::plan::own_code;
 use crate::review::snapshot::file;
 use crate::sync::lock;
 use crate::warehouse::dialect::of_adapter;
+
+#[derive(Clone)]
+pub(super) struct KnownColumn {
+    pub name: String,
+    /// As the catalog or a contract spells it.
+    pub data_type: Option<String>,
+}
 
 const FILE_NAME: &str = "columns.json";
 

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 pub use self::catalog::ColumnCatalog;
+use self::catalog::KnownColumn;
 use crate::analysis::{TableName, output_names};
 use crate::error::Result;
 use crate::project::{Node, Project};
@@ -18,13 +19,6 @@ use crate::warehouse::dialect::of_adapter;
 use crate::window::Clock;
 
 const LONGEST_CHAIN: usize = 64;
-
-#[derive(Clone)]
-struct KnownColumn {
-    name: String,
-    /// As the catalog or a contract spells it.
-    data_type: Option<String>,
-}
 
 pub struct Columns<'a> {
     project: &'a Project,
