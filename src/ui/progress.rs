@@ -65,19 +65,34 @@ struct Added {
     chunks: u64,
     size: f64,
     rows: u64,
+    largest_chunk: f64,
+    /// Chunks that are sized by their speed still grow, so the pace so far is not that of the rest.
+    is_speeding_up: bool,
     /// When the last line was printed, counted from the start.
     last_line: Duration,
 }
 
-impl Filling<'_> {
-    fn time_left(&self, added: &Added) -> Option<String> {
-        let elapsed = self.started.elapsed();
-        let share_left = (self.fill.total - self.fill.done - added.size) / added.size;
-        let is_known = added.chunks >= CHUNKS_BEFORE_AN_ESTIMATE && elapsed >= BETWEEN_LINES;
-        (is_known && share_left > 1e-9 && share_left.is_finite())
-            .then(|| format!(", {:#} left", HumanDuration(elapsed.mul_f64(share_left))))
+impl Added {
+    fn add_chunk(&mut self, size: f64, rows: u64) {
+        self.chunks += 1;
+        self.size += size;
+        self.rows += rows;
+        self.is_speeding_up = size >= 2.0 * self.largest_chunk;
+        self.largest_chunk = self.largest_chunk.max(size);
     }
 
+    /// `to_fill` is the size of all that this command has to fill.
+    fn time_left(&self, to_fill: f64, elapsed: Duration) -> Option<Duration> {
+        let share_left = (to_fill - self.size) / self.size;
+        let is_known = self.chunks >= CHUNKS_BEFORE_AN_ESTIMATE
+            && !self.is_speeding_up
+            && elapsed >= BETWEEN_LINES;
+        (is_known && share_left > 1e-9 && share_left.is_finite())
+            .then(|| elapsed.mul_f64(share_left))
+    }
+}
+
+impl Filling<'_> {
     /// `-v` and the JSON log have every chunk.
     fn takes_a_line(&self, added: &Added) -> bool {
         let is_last = self.fill.done + added.size >= self.fill.total - 1e-9;
@@ -92,12 +107,12 @@ impl Filling<'_> {
 impl FillProgress for Filling<'_> {
     fn chunk(&self, name: &str, size: f64, rows: Option<u64>, took: Duration) {
         let mut added = lock(&self.added);
-        added.chunks += 1;
-        added.size += size;
-        added.rows += rows.unwrap_or(0);
+        added.add_chunk(size, rows.unwrap_or(0));
         let FillStart { model, noun, total, .. } = &self.fill;
         let (done, seconds) = (self.fill.done + added.size, took.as_secs_f64());
-        let time_left = self.time_left(&added).unwrap_or_default();
+        let time_left = added
+            .time_left(total - self.fill.done, self.started.elapsed())
+            .map_or(String::new(), |left| format!(", {:#} left", HumanDuration(left)));
         let rows_text = |total| rows.map_or(String::new(), |_| format!(" {}", count(total, "row")));
         if let Some(bar) = &self.bar {
             bar.set_position(done.round() as u64);
@@ -123,5 +138,27 @@ impl FillProgress for Filling<'_> {
 impl Drop for Filling<'_> {
     fn drop(&mut self) {
         self.bar.take().inspect(|bar| bar.finish_and_clear());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The seconds left after each chunk of a fill of 2,000 days, if each takes five seconds.
+    fn estimates(days: &[f64]) -> Vec<Option<u64>> {
+        let mut added = Added::default();
+        let after = |size: &f64| {
+            added.add_chunk(*size, 0);
+            let left = added.time_left(2000.0, Duration::from_secs(5 * added.chunks));
+            left.map(|left| left.as_secs())
+        };
+        days.iter().map(after).collect()
+    }
+
+    #[test]
+    fn time_left_is_told_only_once_the_chunks_have_a_steady_size() {
+        assert_eq!(estimates(&[100.0; 4]), [None, None, Some(85), Some(80)]);
+        assert_eq!(estimates(&[1.0, 8.0, 64.0, 366.0, 366.0]), [None, None, None, None, Some(37)]);
     }
 }
