@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::flow::{Flow, Need};
-use super::plan::{NodeId, OperatorKind, QueryPlan, Select};
+use super::flow::Flow;
+use super::plan::{OperatorKind, QueryPlan, Select};
 use super::term::Slot;
+use super::uses::{Need, NodeId};
 use super::{Question, TableName, TypedName};
 use crate::sql::Relation;
 

@@ -2,10 +2,11 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::choose::output_slot;
-use super::flow::{Flow, MarkKind, Need, Reached};
+use super::column_names::output_slot;
+use super::flow::{Flow, Reached};
 use super::plan::{OperatorKind, QueryPlan};
 use super::term::Slot;
+use super::uses::{MarkKind, Need};
 use super::{InputColumn, Question, TableName};
 
 /// Once this many steps have been followed, the columns that are left have an unknown origin.

@@ -7,10 +7,11 @@ use jiff::civil::{Date, DateTime};
 use super::Obstacle;
 use super::bounds::{Bounds, DAY};
 use super::parse::{Text, parse, shorten};
-use super::plan::{NodeId, OperatorKind, QueryPlan, Select, WindowFilter};
+use super::plan::{OperatorKind, QueryPlan, Select, WindowFilter};
 use super::push::{Blocked, Demand, Placement};
 use super::term::Term;
 use super::time_functions::{Operation, operation};
+use super::uses::NodeId;
 
 /// The obstacles that come from an operator, and not from a gap in what we understand.
 const OPERATORS: &[&str] = &[

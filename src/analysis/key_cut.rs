@@ -5,7 +5,7 @@ use super::plan::{OperatorKind, QueryPlan, Site, Source};
 use super::push::{Demand, Placement, PushContext, Pusher, has_few_values};
 use super::splice::{listed, splice};
 use super::term::{Slot, Term};
-use super::{Obstacle, Question, TableName};
+use super::{Obstacle, Question, TableName, column_names};
 
 #[derive(Debug, Clone)]
 pub struct KeyCut {
@@ -40,7 +40,7 @@ impl KeyCut {
         let pusher = Pusher::new(context).preferring(preferred, is_pinned);
         let slots: Vec<Slot> = preferred
             .iter()
-            .filter_map(|name| super::choose::output_slot(plan, question, name))
+            .filter_map(|name| column_names::output_slot(plan, question, name))
             .collect();
         let column = |slot: &Slot| plan.nodes[plan.root].shape.column(0, slot.clone());
         let by = |slots: &[Slot]| {
@@ -108,7 +108,7 @@ impl KeyCut {
                 own_key: source.unaliased(plan).and_then(|own| key(&own)),
             })
         });
-        let output_name = |slot: &Slot| super::choose::output_name(plan, question, slot);
+        let output_name = |slot: &Slot| column_names::output_name(plan, question, slot);
         let output_columns: Option<Vec<String>> = shown
             .or(placement.shown.clone())
             .and_then(|slots| slots.iter().map(output_name).collect());

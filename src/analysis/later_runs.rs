@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::choose::{output_slot, words};
+use super::column_names::{output_slot, words};
 use super::lineage::{Through, sources};
 use super::plan::QueryPlan;
 use super::{HighWaterMark, Question};

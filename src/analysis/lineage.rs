@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use super::InputColumn;
-use super::plan::{NodeId, OperatorKind, OutputShape, QueryPlan};
+use super::plan::{OperatorKind, OutputShape, QueryPlan};
 use super::term::{Cause, ColumnRef, Slot, Term};
 use super::time_functions::operation;
+use super::uses::NodeId;
 
 /// The column of a union's branch that fills a column of the union.
 pub fn branch_slot(

@@ -5,6 +5,7 @@
 //! [`TimeCut`] and [`KeyCut`] write it there. What is not understood is an [`Obstacle`].
 
 mod adapter;
+mod answer;
 mod api;
 mod bounds;
 mod build;
@@ -13,6 +14,7 @@ mod changes;
 mod choose;
 mod class;
 mod clock;
+mod column_names;
 mod dependencies;
 mod drift;
 pub mod effect;
@@ -37,7 +39,9 @@ mod time_cut;
 mod time_functions;
 mod unique;
 mod unstable;
+mod uses;
 
+pub use self::answer::{Analysis, HighWaterMark};
 pub use self::api::*;
 pub use self::changes::{Change, ChangedColumns, ColumnChange, Followed, follow_changes};
 use self::choose::TimeCandidate;

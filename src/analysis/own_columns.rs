@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use indexmap::IndexSet;
 
 use super::Question;
-use super::choose::output_slot;
-use super::flow::{Flow, Need};
-use super::plan::{JoinKind, JoinTree, NodeId, OperatorKind, QueryPlan, Select};
+use super::column_names::output_slot;
+use super::flow::Flow;
+use super::plan::{JoinKind, JoinTree, OperatorKind, QueryPlan, Select};
 use super::term::{Cause, ColumnRef, Opaque, Slot, Term};
+use super::uses::{Need, NodeId};
 
 /// Self-joins of self-joins can double the ways to a column at each step.
 const MAX_STEPS: usize = 100_000;

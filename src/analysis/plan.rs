@@ -8,13 +8,10 @@ use indexmap::IndexSet;
 
 use super::adapter::{Adapter, Name};
 use super::class::Class;
-use super::flow::{ColumnFlow, Need, Uses};
 use super::parse::Text;
 use super::term::{Cause, ColumnRef, Slot, Term};
+use super::uses::{ColumnFlow, Need, NodeId, Uses};
 use super::{Obstacle, Rule, TableName};
-
-/// A node comes after all that it reads.
-pub type NodeId = usize;
 
 pub struct QueryPlan<'a> {
     pub text: Text<'a>,

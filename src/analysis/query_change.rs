@@ -8,9 +8,10 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{self, SelectItem, VisitMut, VisitorMut};
 
-use super::flow::{Flow, Need};
-use super::plan::{NodeId, OperatorKind, QueryPlan, Select};
+use super::flow::Flow;
+use super::plan::{OperatorKind, QueryPlan, Select};
 use super::term::Slot;
+use super::uses::{Need, NodeId};
 use super::{Change, ChangedColumns, ColumnChange, Question};
 
 /// How the result of `new` differs from that of `old`, over the same inputs.

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 
 use super::class::Class;
 use super::lineage::branch_slots;
-use super::plan::{NodeId, OperatorKind, QueryPlan, Select};
+use super::plan::{OperatorKind, QueryPlan, Select};
 use super::term::{Cause, Slot, Term};
 use super::time_functions::operation;
+use super::uses::NodeId;
 
 /// Longer SQL than this is not followed, so that it cannot grow without end.
 const MAX_LENGTH: usize = 2000;

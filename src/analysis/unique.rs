@@ -1,8 +1,8 @@
 //! Finds the columns that a query or a primary key makes unique. NULL counts as one value, as in `group by`.
 
 use super::Question;
-use super::choose::output_name;
 use super::class::Class;
+use super::column_names::output_name;
 use super::plan::{Equality, Join, JoinKind, JoinTree, OperatorKind, QueryPlan, Select};
 use super::term::{Slot, Term};
 

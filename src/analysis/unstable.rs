@@ -1,10 +1,11 @@
 //! What may come out otherwise each time that it is computed: chance, sequences, samples, ties,
 //! and users' functions. Such a value is harmless only where exactly one chunk computes it.
 
-use super::flow::{Flow, Mark, MarkKind, Need, Reached};
-use super::plan::{Distinct, NodeId, OperatorKind, QueryPlan, Select};
+use super::flow::{Flow, Reached};
+use super::plan::{Distinct, OperatorKind, QueryPlan, Select};
 use super::term::{Slot, Term};
 use super::unique::UniqueKeys;
+use super::uses::{Mark, MarkKind, Need, NodeId};
 use super::{Obstacle, Question, Rule, functions};
 use crate::sql::scan;
 

@@ -1,5 +1,6 @@
+use super::arguments::{Selectors, required};
+use super::context::Context;
 use super::rollback::confirm_and_undo;
-use super::{Context, Selectors, required};
 use crate::backfill::Undoing;
 use crate::error::Result;
 use crate::warehouse::Access;

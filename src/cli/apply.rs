@@ -4,7 +4,9 @@ use std::time::Duration;
 use clap::ValueEnum;
 use serde::Serialize;
 
-use super::{Context, backfill, duration};
+use super::arguments::duration;
+use super::backfill;
+use super::context::Context;
 use crate::backfill::{HookChoice, Report, Summary, set_aside};
 use crate::error::{Error, Result};
 use crate::log::Log;

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 use jiff::civil::Date;
 use serde_json::json;
 
+use super::arguments::date;
+use super::context::Context;
 use super::diff::CompareFlags;
-use super::{Context, date};
 use crate::backfill::simulate::for_audit::{later_runs, simulate_changes};
 use crate::compare::{CompareSettings, TOLERANCE};
 use crate::error::Result;

@@ -3,7 +3,8 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::{Context, Selectors, days, duration, parsed, required};
+use super::arguments::{Selectors, days, duration, parsed, required};
+use super::context::Context;
 use crate::backfill::{
     Backfill, Env, HookChoice, Method, Options, Outline, Outside, Preview, Report, ScanLimit,
     Selected, Sizing, Summary, ViaDbt, is_about_rows_outside,

@@ -4,9 +4,10 @@ use std::time::Instant;
 use jiff::civil::Date;
 use serde_json::{Value as Json, json};
 
+use super::arguments::{Selectors, date, days, parsed};
 use super::backfill::percent;
+use super::context::Context;
 use super::diff::CompareFlags;
-use super::{Context, Selectors, date, days, parsed};
 use crate::backfill::check::{self, CheckFinding, CheckOptions, Repair};
 use crate::backfill::{Backfill, Env, HookChoice, Options, ScanLimit, Selected};
 use crate::error::Result;

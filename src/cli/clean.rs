@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Context, Selectors, duration};
+use super::arguments::{Selectors, duration};
+use super::context::Context;
 use crate::backfill::Cleaning;
 use crate::backfill::simulate::sandbox;
 use crate::error::Result;

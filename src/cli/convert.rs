@@ -1,4 +1,5 @@
-use super::{Context, days};
+use super::arguments::days;
+use super::context::Context;
 use crate::error::Result;
 use crate::generate::convert::Conversion;
 use crate::ui;

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use super::Context;
+use super::context::Context;
 use crate::backfill::{Backfill, Options, Outside, Selected};
 use crate::compare::unmatched_rows;
 use crate::error::{Error, Result};

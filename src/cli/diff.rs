@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
-use super::{Context, Selectors, required};
+use super::arguments::{Selectors, required};
+use super::context::Context;
 use crate::backfill::diff;
 use crate::compare::{CompareSettings, TableDiff};
 use crate::error::{Error, Result};

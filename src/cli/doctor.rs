@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Context;
+use super::context::Context;
 use crate::backfill::Env;
 use crate::backfill::doctor::{self, Check, Checklist, ScratchNames};
 use crate::error::{Error, Result};

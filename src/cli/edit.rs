@@ -1,4 +1,5 @@
-use super::{Context, parsed};
+use super::arguments::parsed;
+use super::context::Context;
 use crate::backfill::{EDIT_FOLDER, Edit, EditOptions, Sizing};
 use crate::error::Result;
 use crate::log::Log;

@@ -1,6 +1,7 @@
 use serde_json::json;
 
-use super::{Context, Selectors};
+use super::arguments::Selectors;
+use super::context::Context;
 use crate::backfill::explain;
 use crate::error::Result;
 use crate::ui;

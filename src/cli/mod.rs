@@ -1,12 +1,14 @@
-//! The arguments that every command takes. Each command has a file of its own.
+//! The list of commands, and `main`. Each command has a file of its own.
 
 mod abort;
 mod apply;
+mod arguments;
 mod audit;
 mod backfill;
 mod check;
 mod clean;
 mod completions;
+mod context;
 mod convert;
 mod demo;
 mod diff;
@@ -23,21 +25,15 @@ mod status;
 mod swap;
 mod vendor;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::Parser;
-use jiff::civil::Date;
+use clap::{CommandFactory, Parser};
 
-use crate::backfill::{Env, Selected};
+use self::arguments::Global;
+use self::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::project::dbt::PYTHON_VARIABLE;
-use crate::project::{self, Project, ProjectOptions};
-use crate::ui::progress::Meter;
 use crate::ui::{LogFormat, Ui};
-use crate::warehouse::{Access, Interrupt, Warehouse};
-use crate::window::{Clock, parse_date};
 
 /// Check, simulate and backfill dbt's incremental tables
 #[derive(Parser)]
@@ -95,168 +91,6 @@ enum Command {
     Demo(demo::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Global options")]
-struct Global {
-    /// The folder with dbt_project.yml [default: here or above]
-    #[arg(long, global = true, value_name = "DIR")]
-    project_dir: Option<PathBuf>,
-    /// The folder with profiles.yml [default: here, then ~/.dbt]
-    #[arg(long, global = true, value_name = "DIR")]
-    profiles_dir: Option<PathBuf>,
-    /// The profile, in place of the project's own
-    #[arg(long, global = true, value_name = "NAME")]
-    profile: Option<String>,
-    /// The target of the profile
-    #[arg(short, long, global = true, value_name = "NAME")]
-    target: Option<String>,
-    /// dbt vars, as a YAML mapping
-    #[arg(long, global = true, value_name = "YAML")]
-    vars: Option<String>,
-    /// The dbt program [default: dbt on PATH]
-    #[arg(long, global = true, value_name = "PATH")]
-    dbt: Option<PathBuf>,
-    /// The Python environment with the dbt adapter [default: BACKSTITCH_PYTHON, else dbt's own]
-    #[arg(long, global = true, value_name = "PATH")]
-    python: Option<PathBuf>,
-    /// Act as if today were this day
-    #[arg(long, global = true, value_name = "DATE", value_parser = date)]
-    today: Option<Date>,
-    /// Print the result as one JSON document
-    #[arg(long, global = true)]
-    json: bool,
-    /// Print only the result, warnings and errors
-    #[arg(short, long, global = true, conflicts_with = "verbose")]
-    quiet: bool,
-    /// Also print each statement and each call of dbt
-    #[arg(short, long, global = true)]
-    verbose: bool,
-    /// With `json`, each line on stderr is one JSON event
-    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
-    log_format: LogFormat,
-}
-
-impl Global {
-    /// The flags that chose the project and the target. `--vars` may hold secrets, so it is never printed.
-    fn words(&self) -> Vec<String> {
-        let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
-        let flags = [
-            ("--project-dir", path(&self.project_dir)),
-            ("--profiles-dir", path(&self.profiles_dir)),
-            ("--profile", self.profile.clone()),
-            ("--target", self.target.clone()),
-            ("--dbt", path(&self.dbt)),
-            ("--python", path(&self.python)),
-            ("--today", self.today.map(|day| day.to_string())),
-        ];
-        flags
-            .into_iter()
-            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
-            .flatten()
-            .collect()
-    }
-}
-
-/// The models that a command works on.
-#[derive(clap::Args, Clone)]
-struct Selectors {
-    /// Models, or dbt's selectors such as `orders+` or `tag:finance`
-    #[arg(value_name = "SELECTOR")]
-    select: Vec<String>,
-    /// Leave out what this selects
-    #[arg(long, value_name = "SELECTOR", num_args = 1..)]
-    exclude: Vec<String>,
-}
-
-impl Selectors {
-    fn of<'p>(&self, project: &'p Project) -> Result<Selected<'p>> {
-        Selected::new(&project.manifest, &self.select, &self.exclude)
-    }
-}
-
-/// For the commands that must be told which models.
-fn required(select: clap::Arg) -> clap::Arg {
-    select.required(true)
-}
-
-/// What every command starts from.
-#[derive(Clone)]
-struct Context {
-    options: ProjectOptions,
-    clock: Clock,
-    global_flags: Vec<String>,
-    ui: Arc<Ui>,
-    interrupt: Arc<Interrupt>,
-}
-
-impl Context {
-    fn new(global: Global, ui: Arc<Ui>) -> Result<Self> {
-        let global_flags = global.words();
-        let Global { project_dir, profiles_dir, profile, target, vars, dbt, python, today, .. } =
-            global;
-        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        let mut env: project::Env =
-            std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
-        env.extend(python.map(|python| (PYTHON_VARIABLE.to_owned(), text(python.into()))));
-        let options = ProjectOptions {
-            project_dir,
-            profiles_dir,
-            profile,
-            target,
-            vars,
-            dbt,
-            cwd: std::env::current_dir()?,
-            env,
-        };
-        Ok(Context {
-            options,
-            global_flags,
-            clock: Clock { started: jiff::Timestamp::now(), pinned: today },
-            ui,
-            interrupt: Arc::default(),
-        })
-    }
-
-    fn project(&self) -> Result<Project> {
-        Project::load(&self.options, self.ui.clone())
-    }
-
-    fn with_env<T>(
-        &self,
-        project: &Project,
-        access: Access,
-        work: impl for<'a> FnOnce(&'a Env<'a>) -> Result<T>,
-    ) -> Result<T> {
-        let (warehouse, meter) = (Warehouse::new(project, access), Meter::new(&self.ui));
-        let env = Env::new(project, &warehouse, self.clock, &self.interrupt, &meter);
-        let env = Env { global_flags: self.global_flags.clone(), ..env };
-        work(&env).map_err(|error| crate::backfill::doctor::suggest(&env, error))
-    }
-
-    /// Once `limit` has passed, the command stops as it would for Ctrl-C.
-    fn stop_after(&self, limit: std::time::Duration) {
-        let (interrupt, ui) = (self.interrupt.clone(), self.ui.clone());
-        std::thread::spawn(move || {
-            std::thread::sleep(limit);
-            crate::log::Log::info(ui.as_ref(), "Stopping, as --max-runtime has passed");
-            interrupt.raise();
-        });
-    }
-
-    /// From here on, Ctrl-C cancels the running statements; a second one ends the process at once.
-    fn catch_interrupts(&self) {
-        let interrupt = self.interrupt.clone();
-        // This fails only when the handler is set already.
-        let _ = ctrlc::set_handler(move || {
-            if interrupt.is_raised() {
-                std::process::exit(ErrorKind::Interrupted.exit_code().into());
-            }
-            let interrupt = interrupt.clone();
-            std::thread::spawn(move || interrupt.raise());
-        });
-    }
 }
 
 pub fn main() -> ExitCode {
@@ -331,39 +165,40 @@ fn run(context: &Context, command: Command) -> Result<()> {
         Command::Plan(args) => plan::run(context, args),
         Command::Audit(args) => audit::run(context, args),
         Command::Apply(args) => apply::run(context, args),
-        Command::Completions(args) => completions::run(context, args),
+        Command::Completions(args) => completions::run(context, args, Cli::command()),
     }
 }
 
-fn date(text: &str) -> Result<Date, String> {
-    parse_date(text).map_err(for_clap)
-}
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
 
-/// A length of time such as `90s`, `45m`, `2h`, `1h30m` or `7d`.
-fn duration(text: &str) -> Result<std::time::Duration, String> {
-    let span = text.parse::<jiff::Span>().ok();
-    let length =
-        span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
-    length
-        .and_then(|length| length.try_into().ok())
-        .ok_or("give a length of time, such as 90s, 45m, 2h or 7d".into())
-}
+    use super::*;
 
-/// A number of whole days, such as `30`, `30d` or `2w`.
-fn days(text: &str) -> Result<u32, &'static str> {
-    const DAY: u64 = 24 * 60 * 60;
-    let seconds = text.parse::<u32>().map(|days| u64::from(days) * DAY).ok();
-    let seconds = seconds.or_else(|| Some(duration(text).ok()?.as_secs()));
-    let days = seconds.and_then(|seconds| u32::try_from(seconds.div_ceil(DAY)).ok());
-    days.filter(|days| (1..=36_500).contains(days))
-        .ok_or("give a number of days, such as 30d or 2w")
-}
+    /// A command's words as a shell would split them, up to any redirection.
+    fn words(line: &str) -> Vec<&str> {
+        let pieces = line.split(['\'', '"']).enumerate();
+        let words = pieces.flat_map(|(at, piece)| match at % 2 {
+            0 => piece.split_whitespace().collect(),
+            _ => vec![piece],
+        });
+        words.take_while(|word| ![">", "|", "#"].contains(word)).collect()
+    }
 
-fn parsed<T: std::str::FromStr<Err = Error>>(text: &str) -> Result<T, String> {
-    text.parse().map_err(for_clap)
-}
-
-/// clap prints one line for a bad value, so the hint goes on it.
-fn for_clap(error: Error) -> String {
-    [Some(error.message), error.hint].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    #[test]
+    fn each_commands_help_has_an_example_that_parses() {
+        let mut cli = Cli::command();
+        cli.build();
+        for command in cli.get_subcommands().filter(|command| command.get_name() != "help") {
+            let name = command.get_name();
+            let help = command.clone().render_long_help().to_string();
+            let lines = help.lines().skip_while(|line| !line.starts_with("Example"));
+            let examples: Vec<_> = lines.filter(|line| line.starts_with("  backstitch ")).collect();
+            assert!(examples.iter().any(|line| words(line)[1] == name), "{name} has no example");
+            for example in examples {
+                let error = Cli::try_parse_from(words(example)).err();
+                assert_eq!(error.map(|error| error.to_string()), None, "{example}");
+            }
+        }
+    }
 }

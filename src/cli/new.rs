@@ -2,7 +2,8 @@ use std::path::PathBuf;
 
 use jiff::civil::Date;
 
-use super::{Context, date};
+use super::arguments::date;
+use super::context::Context;
 use crate::error::{Error, Result};
 use crate::generate::scaffold::{Scaffold, ScaffoldInput, ScaffoldKind, Style};
 use crate::log::Log;

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::Context;
+use super::context::Context;
 use crate::backfill::published_builds;
 use crate::error::Result;
 use crate::log::Log;

@@ -1,6 +1,7 @@
 use jiff::civil::Date;
 
-use super::Context;
+use super::arguments::date;
+use super::context::Context;
 use crate::error::Result;
 use crate::render::channel::Chunk;
 use crate::render::style::Style;
@@ -16,10 +17,10 @@ pub struct Args {
     /// The model's name, or the path of its file
     model: String,
     /// The first day of a window to render it for
-    #[arg(long, value_name = "DATE", value_parser = super::date)]
+    #[arg(long, value_name = "DATE", value_parser = date)]
     from: Option<Date>,
     /// The day after the window's last [default: today]
-    #[arg(long, value_name = "DATE", value_parser = super::date, requires = "from")]
+    #[arg(long, value_name = "DATE", value_parser = date, requires = "from")]
     until: Option<Date>,
     /// The zone whose midnights cut the days [default: the model's own]
     #[arg(long, value_name = "ZONE", requires = "from")]

@@ -1,6 +1,7 @@
 use serde_json::json;
 
-use super::{Context, Selectors, required};
+use super::arguments::{Selectors, required};
+use super::context::Context;
 use crate::backfill::{Selected, Undoing};
 use crate::error::Result;
 use crate::log::Log;

@@ -1,7 +1,8 @@
 use serde_json::json;
 
+use super::arguments::{Selectors, parsed, required};
+use super::context::Context;
 use super::diff::CompareFlags;
-use super::{Context, Selectors, parsed, required};
 use crate::backfill::simulate::{
     self, ArrivalFlag, DEFAULT_RUNS, SimulateOptions, SimulationFinding,
 };

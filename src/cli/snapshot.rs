@@ -1,4 +1,4 @@
-use super::Context;
+use super::context::Context;
 use crate::error::{Error, Result};
 use crate::review::selector::Selection;
 use crate::review::snapshot::{self, SnapshotOptions};

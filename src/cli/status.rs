@@ -1,4 +1,5 @@
-use super::{Context, Selectors};
+use super::arguments::Selectors;
+use super::context::Context;
 use crate::backfill::status;
 use crate::error::Result;
 use crate::ui;

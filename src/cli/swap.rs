@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use super::{Context, Selectors, backfill, duration, required};
+use super::arguments::{Selectors, duration, required};
+use super::backfill;
+use super::context::Context;
 use crate::backfill::{Report, waiting_commands};
 use crate::error::{Error, Result};
 use crate::ui;

@@ -1,4 +1,4 @@
-use super::Context;
+use super::context::Context;
 use crate::error::{Error, Result};
 use crate::generate::vendor::{Naming, Set, VendorPlan, moves, post_hook, recorded_sets};
 use crate::log::Log;

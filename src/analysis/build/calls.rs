@@ -5,7 +5,7 @@ use sqlparser::ast::{Ident, ObjectName};
 use super::Builder;
 use crate::analysis::adapter::Adapter;
 use crate::analysis::facts::UserFunction;
-use crate::analysis::flow::MarkKind;
+use crate::analysis::uses::MarkKind;
 use crate::analysis::{Obstacle, Rule, functions};
 use crate::words::is_listed;
 

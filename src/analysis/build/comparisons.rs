@@ -7,8 +7,8 @@ use super::names::Keys;
 use super::outputs::Outputs;
 use super::scope::Clause;
 use super::select::SelectDraft;
-use crate::analysis::flow::{MarkKind, Need, Uses};
 use crate::analysis::term::Slot;
+use crate::analysis::uses::{MarkKind, Need, Uses};
 
 #[derive(Default)]
 pub struct Comparisons {

@@ -13,13 +13,12 @@ use super::scope::{Clause, Merged, Resolution, Scope};
 use super::select::SelectDraft;
 use crate::analysis::adapter::{Adapter, Name};
 use crate::analysis::class::Class;
-use crate::analysis::flow::{MarkKind, Need};
 use crate::analysis::parse::shorten;
 use crate::analysis::plan::{
-    Equality, Field, Join, JoinKind, JoinTree, Lookup, NodeId, OperatorKind, OutputShape, Site,
-    Source,
+    Equality, Field, Join, JoinKind, JoinTree, Lookup, OperatorKind, OutputShape, Site, Source,
 };
 use crate::analysis::term::{Cause, Slot, Term};
+use crate::analysis::uses::{MarkKind, Need, NodeId};
 use crate::analysis::{Obstacle, TableName, functions};
 
 /// The most items in one `from`.

@@ -23,9 +23,9 @@ use sqlparser::ast::{
 
 use super::adapter::{Adapter, Name};
 use super::class::Class;
-use super::flow::{MarkKind, Need, Uses};
 use super::parse::{Text, parse, shorten};
-use super::plan::{Field, NodeId, OperatorKind, OutputShape, PlanNode, QueryPlan};
+use super::plan::{Field, OperatorKind, OutputShape, PlanNode, QueryPlan};
+use super::uses::{MarkKind, Need, NodeId, Uses};
 use super::{Obstacle, Question, Rule};
 
 /// CTEs and subqueries may be stacked this high.

@@ -9,10 +9,10 @@ use super::outputs::Outputs;
 use super::scope::{Clause, ScopeView};
 use super::select::SelectDraft;
 use crate::analysis::adapter::{Adapter, Name};
-use crate::analysis::flow::{Need, Uses};
 use crate::analysis::functions;
 use crate::analysis::plan::{Lookup, Source};
 use crate::analysis::term::{Slot, Term};
+use crate::analysis::uses::{Need, Uses};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Mention {

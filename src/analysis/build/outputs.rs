@@ -12,9 +12,9 @@ use super::names::{Mention, columns_named};
 use super::scope::{Alias, Clause, Scope};
 use super::select::SelectDraft;
 use crate::analysis::adapter::{Adapter, Name};
-use crate::analysis::flow::{ColumnFlow, Need, Uses};
 use crate::analysis::plan::{Field, OutputShape, Star};
 use crate::analysis::term::{Cause, ColumnRef, Slot, Term};
+use crate::analysis::uses::{ColumnFlow, Need, Uses};
 
 /// Stars over joins of stars can double the columns at each step.
 const MAX_COLUMNS: usize = 5000;

@@ -15,9 +15,9 @@ use super::lower::{is_literal, name_of};
 use super::names::Mention;
 use super::scope::ScopeView;
 use crate::analysis::adapter::Adapter;
-use crate::analysis::flow::{MarkKind, Need, Uses};
-use crate::analysis::plan::{NodeId, Window};
+use crate::analysis::plan::Window;
 use crate::analysis::term::{ColumnRef, Term};
+use crate::analysis::uses::{MarkKind, Need, NodeId, Uses};
 use crate::analysis::{Obstacle, functions};
 
 /// What a piece of syntax holds, outside its subqueries. Calls are given by their first tokens.

@@ -10,11 +10,11 @@ use super::scan::{ScanContext, SyntaxSummary};
 use super::scope::{Clause, Scope};
 use crate::analysis::adapter::Adapter;
 use crate::analysis::class::Class;
-use crate::analysis::flow::{Need, Uses};
 use crate::analysis::plan::{
-    Distinct, Equality, Lookup, NodeId, OperatorKind, OutputShape, Select, Source, WindowFilter,
+    Distinct, Equality, Lookup, OperatorKind, OutputShape, Select, Source, WindowFilter,
 };
 use crate::analysis::term::{Slot, Term};
+use crate::analysis::uses::{Need, NodeId, Uses};
 use crate::analysis::{Obstacle, Rule};
 
 /// A select while it is being read.

@@ -11,9 +11,10 @@ pub use self::rewrite::ClockPins;
 pub use self::spellings::is_clock;
 pub(super) use self::spellings::{is_relative_day, readings};
 use super::adapter::Adapter;
-use super::flow::{Flow, MarkKind, Need, Reached};
+use super::flow::{Flow, Reached};
 use super::plan::QueryPlan;
 use super::term::Slot;
+use super::uses::{MarkKind, Need};
 use super::{Question, TableName, TypedName, build, dependencies, on_big_stack};
 use crate::sql::scan::{self, TokenKind};
 

@@ -3,8 +3,8 @@
 
 use super::{Demand, PushResult, Pusher};
 use crate::analysis::class::Class;
-use crate::analysis::plan::NodeId;
 use crate::analysis::term::{Form, Term};
+use crate::analysis::uses::NodeId;
 
 impl Pusher<'_> {
     /// Whether rows that compare equal on `keys` must fall in the same chunk by `term`.

@@ -6,8 +6,9 @@ use super::{Demand, PushResult, Pusher, Route};
 use crate::analysis::Rule;
 use crate::analysis::class::Class;
 use crate::analysis::parse::shorten;
-use crate::analysis::plan::{Equality, Join, JoinKind, JoinTree, NodeId, Select};
+use crate::analysis::plan::{Equality, Join, JoinKind, JoinTree, Select};
 use crate::analysis::term::Term;
+use crate::analysis::uses::NodeId;
 
 #[derive(Clone, Copy)]
 pub struct JoinContext<'s> {

@@ -6,8 +6,9 @@ use super::{Demand, PushResult, Pusher, Route};
 use crate::analysis::Rule;
 use crate::analysis::class::Class;
 use crate::analysis::parse::shorten;
-use crate::analysis::plan::{Distinct, NodeId, OutputShape, Select};
+use crate::analysis::plan::{Distinct, OutputShape, Select};
 use crate::analysis::term::{Slot, Term};
+use crate::analysis::uses::NodeId;
 
 const MAX_CANDIDATES: usize = 12;
 const MAX_KEY_PARTS: usize = 4;

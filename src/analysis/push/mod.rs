@@ -25,9 +25,10 @@ use super::class::Class;
 use super::flow::Reached;
 use super::lineage::branch_slots;
 use super::parse::shorten;
-use super::plan::{NodeId, OperatorKind, QueryPlan};
+use super::plan::{OperatorKind, QueryPlan};
 use super::term::{Cause, Slot, Term};
 use super::unstable::Unstable;
+use super::uses::NodeId;
 use super::{Obstacle, Rule};
 use crate::sql::time::TimeType;
 

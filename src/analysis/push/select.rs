@@ -6,8 +6,9 @@ use super::{Blocked, Demand, Edge, PushResult, Pusher, Route};
 use crate::analysis::Rule;
 use crate::analysis::adapter::Adapter;
 use crate::analysis::parse::shorten;
-use crate::analysis::plan::{Distinct, Grouping, NodeId, OperatorKind, Select};
+use crate::analysis::plan::{Distinct, Grouping, OperatorKind, Select};
 use crate::analysis::term::{Cause, ColumnRef, Opaque, Term};
+use crate::analysis::uses::NodeId;
 
 impl Pusher<'_> {
     pub(super) fn through_select(

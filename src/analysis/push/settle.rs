@@ -2,11 +2,11 @@
 
 use super::{Demand, PushResult, Pusher};
 use crate::analysis::adapter::Adapter;
-use crate::analysis::flow::{MarkKind, Need};
 use crate::analysis::parse::shorten;
-use crate::analysis::plan::{NodeId, OperatorKind, QueryPlan, Site, Source};
+use crate::analysis::plan::{OperatorKind, QueryPlan, Site, Source};
 use crate::analysis::term::{Slot, Term};
 use crate::analysis::unstable::{self, Unstable};
+use crate::analysis::uses::{MarkKind, Need, NodeId};
 use crate::analysis::{Obstacle, Rule, TableName};
 
 /// A relation with more ranges than this to serve is filtered where it is named.

@@ -5,8 +5,9 @@ use crate::analysis::Rule;
 use crate::analysis::adapter::Adapter;
 use crate::analysis::bounds::{Calendar, DAY, TimeStep, longest};
 use crate::analysis::chain::{Chain, chain, conversion};
-use crate::analysis::plan::{NodeId, Select, Window};
+use crate::analysis::plan::{Select, Window};
 use crate::analysis::term::Term;
+use crate::analysis::uses::NodeId;
 use crate::sql::time::TimeType;
 
 /// How far from a row's time the rows that it needs can be.

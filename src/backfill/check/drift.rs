@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::civil::Date;
 
-use super::Checker;
+use super::checker::Checker;
 use super::expected::Expected;
 use super::finding::{CheckFinding, CheckVerdict};
 use super::horizon::Horizon;

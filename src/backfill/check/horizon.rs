@@ -7,9 +7,11 @@ use super::subject::CheckedModel;
 use crate::analysis::InputColumn;
 use crate::backfill::conditions::within;
 use crate::backfill::error::RunResult;
+use crate::backfill::ledger::Table;
 use crate::backfill::model::Form;
 use crate::backfill::session::Session;
 use crate::compare::{TableDiff, input_name};
+use crate::error::Error;
 use crate::sql::time::{TimeColumn, TimeRange};
 use crate::warehouse::{Connection, Engine, Fault, SqlResult};
 use crate::window::{Moment, Unit, add_days};
@@ -156,4 +158,42 @@ fn first_day_sql(engine: &dyn Engine, table: &str, time: &TimeColumn) -> String 
 pub fn first_day(session: &mut Session, table: &str, time: &TimeColumn) -> SqlResult<Option<Date>> {
     let day = session.value(&first_day_sql(session.engine, table, time))?;
     Ok(day.and_then(|day| day.parse().ok()))
+}
+
+impl<'a> CheckedModel<'a> {
+    /// Its `begin`, where its last backfill began, or else the table's first day.
+    pub(super) fn start_of_history(&mut self, session: &mut Session) -> RunResult<Moment> {
+        let node = self.model.node;
+        if self.time.is_none() && self.model.form != Form::Windowed {
+            return Err(Error::refused(
+                "it is built a day or a batch at a time, and has no time column",
+            )
+            .hint("set `event_time` in the model's config")
+            .into());
+        }
+        if let Some(begin) = node.begin_moment()? {
+            return Ok(begin);
+        }
+        let built_from = match Table::look(session, &node.relation()) {
+            Ok(table) => table
+                .history
+                .standing()
+                .filter_map(|run| run.extent().window)
+                .map(|it| it.from)
+                .min(),
+            // A role that may only read the tables need not see the ledger.
+            Err(failure) if failure.is(Fault::User) || failure.fault.is_none() => None,
+            Err(failure) => return Err(failure),
+        };
+        let first_day = match self.live_time() {
+            Some(time) => super::horizon::first_day(session, &self.live, &time)?,
+            None => None,
+        };
+        self.start_is_guessed = built_from.is_none();
+        let start = built_from.into_iter().chain(first_day.map(Moment::from)).min();
+        start.ok_or_else(|| {
+            let error = Error::refused("it takes a window, and its first day is unknown");
+            error.hint("set `begin` in the model's config").into()
+        })
+    }
 }

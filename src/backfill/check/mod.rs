@@ -3,6 +3,7 @@
 //! For one model: [`subject`] renders it, [`expected`] gives its right rows, [`compare`](crate::compare)
 //! finds the days that differ, and [`horizon`] and [`next_run`] take out those that are no drift.
 
+mod checker;
 mod drift;
 mod expected;
 mod finding;
@@ -14,65 +15,24 @@ mod subject;
 
 use std::collections::BTreeSet;
 
-use jiff::civil::Date;
-
+pub use self::checker::CheckOptions;
+use self::checker::Checker;
 pub use self::finding::{CheckFinding, CheckVerdict};
 pub use self::repair::Repair;
 use self::subject::CheckedModel;
 pub(super) use self::subject::{has_hook_pair, keeps_history};
 use super::env::Env;
 use super::error::RunResult;
-use super::model::{HookChoice, Renderers, require_table_model};
-use super::scan_limit::ScanLimit;
+use super::model::{Renderers, require_table_model};
 use super::selected::Selected;
 use super::session::Session;
-use crate::compare::{CompareSettings, TableDiff, Tracer};
+use crate::compare::{TableDiff, Tracer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::project::Node;
-use crate::render::Mode;
-use crate::sql::time::TimeRange;
 use crate::warehouse::Fault;
-use crate::window::{Zone, add_days};
 
 /// For a table whose inputs are rebuilt while it is compared.
 const MOST_TRIES: u32 = 3;
-
-#[derive(Debug, Clone, Default)]
-pub struct CheckOptions {
-    pub from: Option<Date>,
-    pub until: Option<Date>,
-    /// Today, and this many days before it.
-    pub last_days: Option<u32>,
-    pub zone: Option<Zone>,
-    pub time_column: Option<String>,
-    pub own_vars: Option<[String; 2]>,
-    pub compare: CompareSettings,
-    pub max_bytes: Option<ScanLimit>,
-    pub hooks: Option<HookChoice>,
-    pub renderer: Mode,
-    /// Give each model's first statement, and do not send it.
-    pub dry_run: bool,
-}
-
-impl CheckOptions {
-    fn times(&self, today: Date) -> TimeRange {
-        let from = self.last_days.map(|days| add_days(today, -i64::from(days))).or(self.from);
-        match (from, self.until) {
-            (None, None) => TimeRange::ALL,
-            (from, until) => TimeRange::of_days(from, until),
-        }
-    }
-}
-
-/// What the checks of all models share.
-struct Checker<'c, 'a> {
-    env: &'a Env<'a>,
-    options: &'c CheckOptions,
-    renderers: Renderers<'a>,
-    tracer: Tracer<'a>,
-    /// Parents first.
-    nodes: Vec<&'a Node>,
-}
 
 /// One finding for each model, parents first.
 pub fn check<'a>(

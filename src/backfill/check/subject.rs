@@ -2,9 +2,8 @@
 
 use jiff::civil::Date;
 
-use super::Checker;
+use super::checker::Checker;
 use crate::backfill::error::RunResult;
-use crate::backfill::ledger::Table;
 use crate::backfill::model::{
     Deletions, Form, HeaderEffect, HookScope, Hooks, Model, Query, Renderers, Setting, TimeHint,
     require_table_model, row_key, time_type_in,
@@ -16,7 +15,7 @@ use crate::project::Node;
 use crate::render::Request;
 use crate::sql::scan;
 use crate::sql::time::{TimeColumn, TimeRange, TimeType};
-use crate::warehouse::{Column, Fault, find};
+use crate::warehouse::{Column, find};
 use crate::window::{Moment, Span, Window, add_days};
 
 pub struct CheckedModel<'a> {
@@ -145,42 +144,6 @@ impl<'a> CheckedModel<'a> {
         let column = find(&self.live_columns, &time.name)?;
         let is_alike = TimeType::of(&column.data_type) == Some(time.kind.unrefined());
         is_alike.then(|| TimeColumn { name: column.name.clone(), ..time.clone() })
-    }
-
-    /// Its `begin`, where its last backfill began, or else the table's first day.
-    fn start_of_history(&mut self, session: &mut Session) -> RunResult<Moment> {
-        let node = self.model.node;
-        if self.time.is_none() && self.model.form != Form::Windowed {
-            return Err(Error::refused(
-                "it is built a day or a batch at a time, and has no time column",
-            )
-            .hint("set `event_time` in the model's config")
-            .into());
-        }
-        if let Some(begin) = node.begin_moment()? {
-            return Ok(begin);
-        }
-        let built_from = match Table::look(session, &node.relation()) {
-            Ok(table) => table
-                .history
-                .standing()
-                .filter_map(|run| run.extent().window)
-                .map(|it| it.from)
-                .min(),
-            // A role that may only read the tables need not see the ledger.
-            Err(failure) if failure.is(Fault::User) || failure.fault.is_none() => None,
-            Err(failure) => return Err(failure),
-        };
-        let first_day = match self.live_time() {
-            Some(time) => super::horizon::first_day(session, &self.live, &time)?,
-            None => None,
-        };
-        self.start_is_guessed = built_from.is_none();
-        let start = built_from.into_iter().chain(first_day.map(Moment::from)).min();
-        start.ok_or_else(|| {
-            let error = Error::refused("it takes a window, and its first day is unknown");
-            error.hint("set `begin` in the model's config").into()
-        })
     }
 
     /// Makes `query` that of a windowed model's rows from `from` until the start of `until`.

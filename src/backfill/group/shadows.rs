@@ -1,8 +1,8 @@
 //! The checked shadows of one try: their tests, and the publish that makes them live together.
 
+use super::prepared::Ready;
 use super::request::BackfillRequest;
 use super::views::{view_query, view_records};
-use super::waves::Ready;
 use crate::backfill::checks::dbt_tests;
 use crate::backfill::env::Safeguard;
 use crate::backfill::error::{RunError, RunResult};

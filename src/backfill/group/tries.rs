@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::prepared::Failure;
 use super::request::BackfillRequest;
-use super::waves::Failure;
 use crate::backfill::error::{Remedy, RunResult};
 use crate::backfill::lock::TableLock;
 use crate::backfill::plan::Retry;

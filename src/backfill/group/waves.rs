@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::pool::Pool;
+use super::prepared::{Failure, Prepared, Ready};
 use super::request::BackfillRequest;
 use super::shadows::Shadows;
 use super::tries::Tries;
 use crate::backfill::error::{Remedy, RunError, RunResult};
 use crate::backfill::fill::scratch_views;
-use crate::backfill::live::{DayCounts, LiveTable};
 use crate::backfill::lock::TableLock;
 use crate::backfill::model::{Form, HookChoice, MethodConstraints, StandIn};
 use crate::backfill::moment::{MomentContext, Moments, SharedClock};
@@ -20,24 +20,6 @@ use crate::error::Error;
 use crate::render::Request;
 use crate::sync::lock;
 use crate::warehouse::Fault;
-
-/// A shadow that has passed its checks.
-pub struct Prepared {
-    /// The live table before any input was read.
-    pub live: LiveTable,
-    /// What it will hold, on the days that were counted of it.
-    pub after: DayCounts,
-    /// This try has written chunks.
-    pub has_new_chunks: bool,
-}
-
-pub struct Ready<'a> {
-    pub plan: TablePlan<'a>,
-    pub prepared: Prepared,
-}
-
-/// What went wrong, and at which member of the graph, if at one.
-pub type Failure = (Option<usize>, RunError);
 
 /// Carries out the plan of one table, up to its tests.
 pub type Prepare<'a> = fn(

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use super::digest::Digest;
 use super::seal::Seal;
 use crate::backfill::env::Env;
 use crate::sql::Relation;
@@ -200,13 +201,6 @@ pub enum OutsideRows {
 
 impl OutsideRows {
     pub const BOTH: [OutsideRows; 2] = [OutsideRows::Earlier, OutsideRows::Later];
-}
-
-/// Enough of some rows to tell whether they have changed.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Digest {
-    pub rows: u64,
-    pub checksum: String,
 }
 
 /// Short checksums by name, such as those of a table's days. In an event, an empty one takes its name out.

@@ -1,5 +1,6 @@
 //! The append-only table in which runs are recorded, one to a schema.
 
+mod digest;
 mod event;
 mod journal;
 pub(super) mod migrate;
@@ -9,9 +10,10 @@ mod state;
 mod store;
 mod table;
 
+pub(super) use self::digest::Digest;
 pub(super) use self::event::{
-    BUCKETS, Buckets, Checksums, ChunkRecord, ClockReading, Days, Digest, Event, Extent, Group,
-    Job, OldTable, Revision, RewrittenColumns, Size, Spec, ViewRecord, changes, in_batches,
+    BUCKETS, Buckets, Checksums, ChunkRecord, ClockReading, Days, Event, Extent, Group, Job,
+    OldTable, Revision, RewrittenColumns, Size, Spec, ViewRecord, changes, in_batches,
 };
 pub use self::event::{Method, OutsideRows, Part, RunKind};
 pub(super) use self::journal::Journal;

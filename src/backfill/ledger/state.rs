@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::digest::Digest;
 use super::event::{
-    Buckets, Checksums, ChunkRecord, ClockReading, Digest, Event, Extent, Method, OldTable,
-    OutsideRows, Part, Revision, RewrittenColumns, RunKind, Size, Spec, ViewRecord,
+    Buckets, Checksums, ChunkRecord, ClockReading, Event, Extent, Method, OldTable, OutsideRows,
+    Part, Revision, RewrittenColumns, RunKind, Size, Spec, ViewRecord,
 };
 use super::seal::Seal;
 use crate::sql::Relation;

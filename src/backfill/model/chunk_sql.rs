@@ -3,7 +3,7 @@
 use jiff::civil::Date;
 
 use super::clock::PinnedClock;
-use super::method::Cutter;
+use super::cutter::Cutter;
 use super::query::Query;
 use super::source::{Form, Model};
 use crate::analysis::{InputColumn, KeyCut, TimeCut, TimeLimit};

@@ -3,8 +3,8 @@
 use jiff::civil::{DateTime, date};
 use serde::Serialize;
 
+use super::cutter::Cutter;
 use super::inputs::Input;
-use super::method::Cutter;
 use super::query::Query;
 use super::source::{Form, Model};
 use crate::analysis::TimeCut;

@@ -1,41 +1,14 @@
 //! Choosing how a model is cut: the first method that is safe. No I/O.
 
-use serde::Serialize;
-
 use super::cost::{self, InputCost};
+use super::cutter::{Cutter, Proof};
 use super::inputs::Gap;
 use super::query::Query;
 use super::source::{Form, Model};
-use crate::analysis::{Analysis, KeyCut, Obstacle, TableName, TimeCut};
+use crate::analysis::{Analysis, Obstacle, TableName, TimeCut};
 use crate::backfill::ledger::Method;
 use crate::error::{Error, Result};
 use crate::window::Unit;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Proof {
-    /// By the analysis, or by construction.
-    Proved,
-    /// The shadow is compared with the one-shot query before the swap.
-    Checked,
-    /// The user said `--no-probe`.
-    Unchecked,
-}
-
-/// How the SQL of one chunk is made.
-#[derive(Clone)]
-pub enum Cutter {
-    /// The whole query, with its inputs and its output limited to a time range.
-    Time(TimeCut),
-    /// The same, by the input columns that the time column comes from, with no proof.
-    TimeUnproved,
-    /// The whole query, with its inputs limited to some hash buckets.
-    Key(KeyCut),
-    /// The whole query, with only its output limited.
-    Slice,
-    /// The model's own SQL for the chunk's window.
-    OwnWindow,
-}
 
 #[derive(Clone)]
 pub struct Choice {
@@ -378,11 +351,5 @@ impl Choice {
             }
             _ => format!("each chunk reads {reads}"),
         }
-    }
-}
-
-impl std::fmt::Display for Proof {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }

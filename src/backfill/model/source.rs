@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::civil::Date;
 
 use super::renderers::Renderers;
-use super::substitute::Substitute;
+use super::stand_in::StandIn;
 use crate::backfill::conditions;
 use crate::backfill::env::Env;
 use crate::backfill::error::RunResult;
@@ -18,6 +18,20 @@ use crate::sql::time::{TimeColumn, TimeType};
 use crate::sql::{Relation, scan, subquery};
 use crate::warehouse::Connection;
 use crate::window::{Clock, Span, Unit, Window, Zone, add_days, parse_date};
+
+#[derive(Debug, Clone)]
+pub enum Substitute {
+    Sql {
+        sql: String,
+        header: Option<String>,
+    },
+    /// The model's whole query for `window`, between two texts.
+    Around {
+        before: String,
+        window: Option<Span>,
+        after: String,
+    },
+}
 
 /// What `insert_by_period` replaces with each period's filter.
 const PERIOD_FILTER: &str = "__PERIOD_FILTER__";
@@ -33,14 +47,6 @@ pub enum Form {
     Batches(Unit),
     /// It reads `target_date`: its days, in order.
     Days,
-}
-
-/// A relation that children read in place of a parent that is being rebuilt.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct StandIn {
-    pub id: String,
-    pub live: Relation,
-    pub shadow: Relation,
 }
 
 #[derive(Clone)]
@@ -410,43 +416,6 @@ impl<'a> Model<'a> {
     /// `sql`, reading `table` where it read its own shadow.
     pub fn with_own_table(&self, sql: &str, table: &str) -> String {
         scan::replace_table(sql, &self.shadow, table, &self.env.dialect().quote(&self.shadow.name))
-    }
-}
-
-impl StandIn {
-    /// Refuses `sql`, which is that of `node`, if it would go on reading a parent's old rows.
-    pub fn require_replaceable(stand_ins: &[StandIn], node: &Node, sql: &str) -> Result<()> {
-        let Some(parent) = stand_ins.iter().find(|parent| scan::may_hide(sql, &parent.live)) else {
-            return Ok(());
-        };
-        let (name, live) = (&node.name, &parent.live);
-        Err(Error::refused(format!(
-            "{name} may read {live} where its shadow cannot take its place"
-        ))
-        .note("its SQL has a query in a string, a computed table name or a wildcard")
-        .hint(format!(
-            "read it through ref(), or add --exclude {}+ --restart and rebuild that afterwards",
-            node.label()
-        )))
-    }
-
-    /// `sql` with each parent's shadow in the place of its table, even where that is named without `ref`.
-    pub fn apply(env: &Env, stand_ins: &[StandIn], sql: String) -> String {
-        let (dialect, text) = (env.dialect(), sql.to_lowercase());
-        let may_be_named = |parent: &&StandIn| {
-            [&parent.live, &parent.shadow]
-                .iter()
-                .any(|table| text.contains(&table.name.to_lowercase()))
-        };
-        stand_ins.iter().filter(may_be_named).fold(sql, |sql, StandIn { live, shadow, .. }| {
-            let sql = scan::replace_relation(&sql, shadow, &dialect.relation_sql(live));
-            scan::replace_table(
-                &sql,
-                live,
-                &dialect.relation_sql(shadow),
-                &dialect.quote_part(&live.name),
-            )
-        })
     }
 }
 

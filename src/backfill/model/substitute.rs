@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::later_runs::another_time;
 use super::query::{Query, TimeHint, typed};
 use super::renderers::Renderers;
-use super::source::{Form, Model};
+use super::source::{Form, Model, Substitute};
 use crate::analysis::{self, Change, OwnColumns, Question};
 use crate::backfill::error::RunResult;
 use crate::backfill::session::Session;
@@ -13,20 +13,6 @@ use crate::render::style::Style;
 use crate::sql::Relation;
 use crate::warehouse::{Column, Fault};
 use crate::window::{Span, Window, add_days};
-
-#[derive(Debug, Clone)]
-pub enum Substitute {
-    Sql {
-        sql: String,
-        header: Option<String>,
-    },
-    /// The model's whole query for `window`, between two texts.
-    Around {
-        before: String,
-        window: Option<Span>,
-        after: String,
-    },
-}
 
 impl<'a> Model<'a> {
     /// A plain model with the same table, whose whole query is `substitute`.

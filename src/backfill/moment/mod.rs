@@ -4,68 +4,28 @@
 //! moment, which finished chunks are [`stale`]. What cannot be pinned is read from a [`copy`].
 
 mod copy;
+mod cut_query;
 mod digest;
 mod joining;
 mod pin;
+mod pinned;
 mod stale;
 
 use std::sync::Mutex;
 
+pub use self::cut_query::{CutQuery, Moments};
 pub(super) use self::digest::Digester;
 pub(super) use self::joining::Joining;
 pub(super) use self::pin::{Pin, obstacle_to_chunks};
+pub use self::pinned::PinnedMoment;
 pub(super) use self::stale::{Stale, finished_among, stale};
 use crate::backfill::env::Safeguard;
 use crate::backfill::error::{RunError, RunResult};
 use crate::backfill::ledger::{ClockReading, Run};
-use crate::backfill::model::{Cutter, Model, PinnedClock, Query, Renderers, read_clock};
+use crate::backfill::model::{PinnedClock, Renderers, read_clock};
 use crate::backfill::session::Session;
-use crate::sql::Relation;
-use crate::sql::time::TimeColumn;
 use crate::sync::lock;
-use crate::warehouse::{Fault, Pinning};
-
-/// How the chunks of one table relate in time.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Moments {
-    /// All read their inputs at the same moment, as a full refresh does.
-    One,
-    /// The model is cut by its own windows, and its later runs choose theirs without reading its
-    /// table. So each window may have its own moment, as under dbt.
-    EachWindow,
-}
-
-/// A model's query, and how it is cut.
-#[derive(Clone, Copy)]
-pub struct CutQuery<'c> {
-    pub model: &'c Model<'c>,
-    pub query: &'c Query,
-    pub cutter: &'c Cutter,
-    pub time: Option<&'c TimeColumn>,
-}
-
-impl CutQuery<'_> {
-    /// The inputs that its chunks would read from a copy.
-    pub fn copied_inputs(&self, session: &mut Session) -> RunResult<Vec<Relation>> {
-        let (inputs, own) = (&self.query.reads, self.own_tables());
-        match self.cannot_use_a_pin(session) {
-            true => Ok(Pin::of_nothing(inputs, &own).unpinned().to_vec()),
-            false => pin::unpinned(session, inputs, &own),
-        }
-    }
-
-    /// A snapshot would hide the earlier chunks from one that builds on them.
-    fn cannot_use_a_pin(&self, session: &Session) -> bool {
-        let reads_its_chunks = self.model.reads_itself && matches!(self.cutter, Cutter::OwnWindow);
-        reads_its_chunks && matches!(session.engine.pinning(), Pinning::Snapshot(_))
-    }
-
-    /// The tables that only this run writes.
-    fn own_tables(&self) -> Vec<Relation> {
-        let parents = self.model.stand_ins.iter().map(|parent| parent.shadow.clone());
-        parents.chain([self.model.shadow.clone()]).collect()
-    }
-}
+use crate::warehouse::Fault;
 
 /// The engine's clock, which is read once for all the tables that go live together.
 #[derive(Default)]
@@ -99,16 +59,6 @@ pub enum Readers {
     Chunks,
     /// They also ask which other rows must join it.
     ChunksAndQuestions,
-}
-
-/// The inputs and the clock, held still.
-#[derive(Default)]
-pub struct PinnedMoment {
-    pub pin: Pin,
-    pub clock: PinnedClock,
-    pub reading: Option<ClockReading>,
-    /// The table that holds a copy of some inputs.
-    copy: Option<Relation>,
 }
 
 impl PinnedMoment {
@@ -198,11 +148,5 @@ impl PinnedMoment {
             }
             described => Ok(described.map(drop)?),
         }
-    }
-
-    /// Lets go of the inputs, and drops any copy. Returns the clock.
-    pub fn release(self, session: &mut Session) -> RunResult<PinnedClock> {
-        self.copy.iter().try_for_each(|copy| session.drop_table(copy))?;
-        Ok(self.clock)
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 
-use super::options::Options;
+use super::options::{LAST_FLAG, Options};
 use super::resume::Identity;
 use super::work::Work;
 use crate::backfill::error::RunResult;
@@ -10,8 +10,6 @@ use crate::backfill::ledger::{Phase, Run, Schemas, Table};
 use crate::backfill::selected::Selected;
 use crate::backfill::session::Session;
 use crate::window::{Moment, Window, add_days};
-
-pub(super) const FLAG: &str = "--last";
 
 /// `options` with the `--from` that `--last` means today.
 ///
@@ -84,5 +82,5 @@ pub(super) fn likely_days(options: &Options, data: Window, today: Date) -> Windo
 }
 
 fn is_daily(run: &Run) -> bool {
-    run.spec.flags.iter().any(|word| word == FLAG)
+    run.spec.flags.iter().any(|word| word == LAST_FLAG)
 }

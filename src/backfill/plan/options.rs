@@ -12,6 +12,8 @@ use crate::backfill::scan_limit::ScanLimit;
 use crate::render::Mode;
 use crate::window::{Moment, Span, Zone};
 
+pub(super) const LAST_FLAG: &str = "--last";
+
 /// What becomes of the live table's rows outside the range.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -73,7 +75,7 @@ impl Options {
         let [from_var, until_var] = self.own_vars.clone().map_or([None, None], |own| own.map(Some));
         let valued = [
             ("--from", self.from.filter(|_| self.last_days.is_none()).map(|from| text(&from))),
-            (super::last_days::FLAG, self.last_days.map(|days| format!("{days}d"))),
+            (LAST_FLAG, self.last_days.map(|days| format!("{days}d"))),
             ("--until", self.until.map(|until| text(&until))),
             ("--period", self.period.map(|period| text(&period))),
             ("--timezone", self.zone.as_ref().map(|zone| zone.name().to_owned())),

@@ -4,6 +4,7 @@ mod at_once;
 mod attempt;
 pub(super) mod discard;
 mod early_look;
+mod entry;
 mod exchange;
 mod finish;
 mod hooks;
@@ -15,29 +16,16 @@ mod views;
 use std::time::{Duration, Instant};
 
 pub(super) use self::early_look::publish_after_a_look;
+pub use self::entry::{LastLook, PublishEntry};
 pub(super) use self::exchange::put_back;
 pub(super) use self::finish::{end, finish_begun};
 use crate::backfill::checks::completeness::require_count;
 use crate::backfill::error::{RunError, RunResult};
-use crate::backfill::ledger::{Journal, Run, RunKind, ViewRecord};
-use crate::backfill::live::LiveTable;
+use crate::backfill::ledger::{Journal, RunKind, ViewRecord};
 use crate::backfill::lock::TableLock;
-use crate::backfill::plan::old_tables::BackupNames;
 use crate::backfill::session::Session;
 use crate::error::Error;
 use crate::warehouse::{Fault, Swap};
-
-/// One table of a publish.
-pub struct PublishEntry<'e> {
-    pub lock: &'e TableLock,
-    pub backup: &'e BackupNames,
-    /// Statements of hooks that run with the publish.
-    pub hooks: &'e [String],
-}
-
-/// Gets the place of an entry that has a live table, and its run. It runs with that table's writers held off, where the engine can do that.
-pub type LastLook<'l, 'a> =
-    &'l mut dyn FnMut(&mut Session<'a>, &mut Journal, usize, &mut Run) -> RunResult<LiveTable>;
 
 /// The first entry is the leader. Each table must have been refreshed just before.
 pub fn publish<'a>(

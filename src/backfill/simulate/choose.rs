@@ -4,7 +4,8 @@ use indexmap::IndexSet;
 
 use super::ArrivalFlag;
 use super::arrival::{Arrival, ArrivalReason, Survey, Value};
-use super::inputs::{RowSource, SimulatedInput, loaded_at_field};
+use super::input_list::{RowSource, SimulatedInput};
+use super::inputs::loaded_at_field;
 use super::past::Past;
 use super::schedule::Calendar;
 use super::subject::SimulatedModel;

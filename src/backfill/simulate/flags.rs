@@ -1,30 +1,9 @@
 //! The flags that name inputs and columns. A slip in one is an error, and is found before the last model's runs.
 
-use std::str::FromStr;
-
+use super::options::ArrivalFlag;
 use super::past::Past;
 use crate::error::{Error, Result, nearest};
 use crate::warehouse::{Column, find};
-
-/// One `INPUT.COLUMN` of `--arrival`. The column `none` has the input there from the start.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ArrivalFlag {
-    pub(super) input: String,
-    pub(super) column: String,
-}
-
-impl FromStr for ArrivalFlag {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.trim().rsplit_once('.') {
-            Some((input, column)) if !input.is_empty() && !column.is_empty() => {
-                Ok(ArrivalFlag { input: input.into(), column: column.into() })
-            }
-            _ => Err(Error::failed("name an input and its column, as in orders.loaded_at")),
-        }
-    }
-}
 
 /// What the models so far have, of the things that a flag may name.
 pub struct Named {

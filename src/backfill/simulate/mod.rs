@@ -20,9 +20,11 @@ mod finding;
 mod flags;
 pub mod for_audit;
 mod hooks;
+mod input_list;
 mod inputs;
 mod job;
 mod judge;
+mod options;
 mod past;
 pub mod sandbox;
 mod schedule;
@@ -31,14 +33,12 @@ mod subject;
 mod trial;
 mod write;
 
-use std::collections::BTreeSet;
-
 pub use self::arrival::ArrivalReason;
 pub use self::finding::{
     InputReport, RunRecord, SimulationFinding, SimulationVerdict, TrialReport, WrongRun,
 };
-pub use self::flags::ArrivalFlag;
 use self::flags::Named;
+pub use self::options::{ArrivalFlag, DEFAULT_RUNS, SimulateOptions, Watcher};
 use self::past::Past;
 pub use self::schedule::{RunKind, SimulatedRun, TrialKind};
 use self::subject::SimulatedModel;
@@ -47,50 +47,11 @@ use super::env::Env;
 use super::model::{Renderers, require_table_model};
 use super::selected::Selected;
 use super::session::Session;
-use crate::compare::{CompareSettings, Tracer};
+use crate::compare::Tracer;
 use crate::error::{Error, Result};
 use crate::project::Node;
 use crate::render::Mode;
 use crate::warehouse::Connection;
-
-pub const DEFAULT_RUNS: u8 = 7;
-
-/// Is given each run as it ends, with a connection and the name of the table.
-pub type Watcher<'w> =
-    &'w (dyn Fn(&Node, TrialKind, &SimulatedRun, &mut dyn Connection, &str) + Sync);
-
-pub struct SimulateOptions<'o> {
-    /// How many runs of the first trial bring new rows.
-    pub runs: u8,
-    pub arrivals: Vec<ArrivalFlag>,
-    pub compare: CompareSettings,
-    /// `--from-var` and `--until-var`.
-    pub own_vars: Option<[String; 2]>,
-    pub sandbox: Option<String>,
-    pub skips_hooks: bool,
-    /// Whether a flag that names nothing is an error.
-    pub checks_names: bool,
-    /// The ids of the nodes that the warehouse has only in an older version, or not at all.
-    pub outdated: BTreeSet<String>,
-    /// Only tests set this.
-    pub after_each_run: Option<Watcher<'o>>,
-}
-
-impl Default for SimulateOptions<'_> {
-    fn default() -> Self {
-        SimulateOptions {
-            runs: DEFAULT_RUNS,
-            arrivals: Vec::new(),
-            compare: CompareSettings::default(),
-            own_vars: None,
-            sandbox: None,
-            skips_hooks: false,
-            checks_names: true,
-            outdated: BTreeSet::new(),
-            after_each_run: None,
-        }
-    }
-}
 
 /// The selected models that keep history, and those that are named, which are owed an answer.
 pub fn models<'a>(env: &'a Env<'a>, selected: &Selected<'a>) -> Result<Vec<&'a Node>> {

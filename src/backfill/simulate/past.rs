@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use super::SimulateOptions;
 use super::arrival::Arrived;
 use super::clock;
-use super::inputs::SimulatedInputs;
+use super::input_list::SimulatedInputs;
 use crate::backfill::conditions::names;
 use crate::backfill::env::Env;
 use crate::backfill::error::{RunError, RunResult};

@@ -1,7 +1,7 @@
 //! What a rollback means for the tables and views that went live together with its own.
 
-use super::Undone;
 use super::candidate::RollbackCandidate;
+use super::undone::Undone;
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Run, RunKind, Table, ViewRecord};
 use crate::backfill::plan::resume;

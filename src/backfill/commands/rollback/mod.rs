@@ -4,15 +4,17 @@ mod candidate;
 mod groups;
 mod risk;
 mod run;
+mod undone;
 
 use std::collections::BTreeSet;
 
 use self::candidate::RollbackCandidate;
 use self::risk::Risk;
+use self::undone::{Undone, UndoneRun};
 use super::undo::{TableUndo, Undo, Undoing};
 use crate::backfill::env::{Env, Safeguard};
 use crate::backfill::error::RunResult;
-use crate::backfill::ledger::{Run, RunKind, Schemas, ViewRecord};
+use crate::backfill::ledger::{Run, RunKind, Schemas};
 use crate::backfill::lock::TableLock;
 use crate::backfill::model::Renderers;
 use crate::backfill::plan::resume;
@@ -21,21 +23,6 @@ use crate::backfill::session::Session;
 use crate::error::{Error, Result};
 use crate::render::Mode;
 use crate::sql::Relation;
-
-/// What a rollback takes back.
-struct Undone {
-    runs: Vec<UndoneRun>,
-    views: Vec<ViewRecord>,
-    /// The words after `backstitch rollback` that resume it.
-    words: Vec<String>,
-}
-
-struct UndoneRun {
-    live: Relation,
-    number: i64,
-    /// The rollback is safe only if the table is still as that run left it.
-    must_be_unwritten: bool,
-}
 
 /// A table that is to be rolled back, with the run that is taken back.
 type RollbackTarget<'c, 'a> = (&'c RollbackCandidate<'a>, &'c Run);

@@ -1,7 +1,8 @@
 //! Carrying out a rollback, with its tables locked. It is a publish whose shadows are the old tables.
 
 use super::candidate::{kept_by, spec_of};
-use super::{Undone, UndoneRun, risk};
+use super::risk;
+use super::undone::{Undone, UndoneRun};
 use crate::backfill::error::RunResult;
 use crate::backfill::fill::shadow;
 use crate::backfill::ledger::{Event, Group, Run, RunKind, Spec};

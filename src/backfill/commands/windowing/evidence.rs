@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use jiff::civil::{Date, date};
 
+use super::Windowing;
+use super::answer::no_window;
 use super::upstream::{daily_cut, is_read_whole, node_of};
-use super::{Windowing, no_window};
 use crate::analysis::is_load_time;
 use crate::backfill::model::{Input, Model, Query};
 use crate::backfill::plan::first_and_last;

@@ -1,5 +1,6 @@
 //! For `convert`: whether daily runs over a window of days would keep a `table` model right. It sends no write.
 
+mod answer;
 mod evidence;
 mod refusals;
 mod upstream;
@@ -8,37 +9,20 @@ use std::collections::HashMap;
 
 use jiff::civil::Date;
 
+pub use self::answer::Windowing;
+use self::answer::no_window;
 use crate::analysis::{self, ClockUse, DailyCut, Obstacle, Question};
 use crate::backfill::env::Env;
 use crate::backfill::error::RunResult;
 use crate::backfill::model::{Model, Query, Renderers, TimeHint, typed};
 use crate::backfill::session::Session;
-use crate::compare::{CompareSettings, Rules, Tracer};
+use crate::compare::{CompareSettings, Tracer};
 use crate::error::{Error, Result};
 use crate::project::Node;
 use crate::render::{Mode, Request, ephemeral_name};
 use crate::sql::scan;
 use crate::sql::time::{TimeColumn, TimeType};
-use crate::window::{Unit, Window, add_days};
-
-/// A model whose query is proved to keep its days apart, views and ephemeral parents included.
-pub struct Windowing<'a> {
-    pub time: TimeColumn,
-    /// Of the whole query. Its filters may lie in a parent's SQL: see [`Windowing::cut_of`].
-    pub cut: DailyCut,
-    /// The days that each run replaces, before its grain widens them.
-    pub lookback: u32,
-    /// From its first row to the day after its last.
-    pub days: Window,
-    pub rows: u64,
-    session: Session<'a>,
-    renderers: Renderers<'a>,
-    model: Model<'a>,
-    query: Query,
-    /// With the SQL of its `table` parents written out too.
-    deep: Query,
-    rules: Rules,
-}
+use crate::window::{Unit, add_days};
 
 impl<'a> Windowing<'a> {
     /// Each run is to see the changes to the last `input_days` of the inputs.
@@ -173,11 +157,4 @@ fn blocked(node: &Node, obstacle: &Obstacle) -> Error {
         "no time column" => error.hint("name its time column with `event_time` in its config"),
         _ => error,
     }
-}
-
-/// The refusal for a model whose rows would go wrong, as `reason` says.
-fn no_window(node: &Node, reason: &str) -> Error {
-    Error::refused(format!("no daily window is proved right for {}", node.name))
-        .note(reason)
-        .hint("move that part into a model that reads this one, or leave it a table")
 }

@@ -1,6 +1,6 @@
 //! What rules a daily window out, though the query may keep its days apart.
 
-use super::no_window;
+use super::answer::no_window;
 use crate::analysis::{ClockUse, is_load_time};
 use crate::backfill::model::{Form, HeaderEffect, Model, Query, Renderers};
 use crate::compare::EARLIER;

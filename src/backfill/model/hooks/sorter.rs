@@ -1,8 +1,9 @@
 //! Decides what becomes of each statement of a hook, and where those that run do so.
 
+use super::sorted::RUN_END;
 use super::statement::{Statement, When, words};
 use super::survey::{Survey, Surveyor};
-use super::{HookChoice, Hooks, RUN_END};
+use super::{HookChoice, Hooks};
 use crate::analysis::effect::{Effect, Target};
 use crate::backfill::error::RunResult;
 use crate::backfill::model::{Form, Model, StandIn};

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::on_run::of_the_run;
 use super::statement::{self, Statement, When};
 use super::survey::{Surveyor, first_run, later_run};
 use crate::analysis::effect::{Effect, Target};
@@ -23,7 +24,7 @@ pub fn keeps_state<'a>(
     let surveyor = Surveyor { renderers, selected: &selected, model: None };
     let request = first_run(Request::default());
     let mut statements = statement::of_model(env, &renderers.at(env.clock), node, &request)?;
-    statements.extend(super::of_the_run(session, surveyor)?.0);
+    statements.extend(of_the_run(session, surveyor)?.0);
     among(session, surveyor, (node, &request), &statements)
 }
 

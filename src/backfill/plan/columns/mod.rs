@@ -9,12 +9,14 @@ mod names;
 mod obstacles;
 mod refill;
 mod sql;
+mod values;
 
 use std::sync::Arc;
 
 pub use self::forecast::{Forecast, ForecastContext};
-pub use self::refill::{Refill, appended_rows, not_unique, obstacle_to_one_query};
+pub use self::refill::{appended_rows, not_unique, obstacle_to_one_query};
 pub use self::sql::{KeyCount, RefillSql};
+pub use self::values::Refill;
 use crate::backfill::ledger::{Run, RunKind, Table};
 use crate::backfill::model::Model;
 use crate::error::{Error, Result};

@@ -1,6 +1,6 @@
 //! The query that gives a live table's rows with new values in some columns, and the counts that vouch for its key.
 
-use super::refill::Refill;
+use super::values::Refill;
 use crate::backfill::conditions::{any, in_buckets};
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::Buckets;
