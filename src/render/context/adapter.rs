@@ -111,7 +111,14 @@ impl Py for AdapterObject {
                 );
                 Ok(tuple([module("response", |_| None), object(table)]))
             }
-            "verify_database" if scope.setup().adapter == AdapterKind::Postgres => Ok("".into()),
+            "verify_database"
+                if matches!(
+                    scope.setup().adapter,
+                    AdapterKind::Postgres | AdapterKind::Redshift
+                ) =>
+            {
+                Ok("".into())
+            }
             // Redshift's look-ups ask this.
             "use_show_apis" if scope.setup().adapter == AdapterKind::Redshift => {
                 args.give(*scope.setup().target.config.get("datasharing") == Yaml::Bool(true))

@@ -17,7 +17,8 @@ alter default privileges in schema redshift grant all on tables to public;
 create table redshift.layouts (id oid primary key, style int default 9, distkey name, sortkey name[], is_interleaved bool);
 create table redshift.encodings (id oid, attname name, encoding int, primary key (id, attname));
 create table redshift.definitions (id oid primary key, statement text);
-create table redshift.guards (id oid, kind text, name text);
+create table redshift.guards (id oid, kind text, name text, grantee text);
+create table redshift.policies (kind text, name text, expression text);
 create table redshift.history (
     query_id bigint primary key, username name, session_id int, transaction_id bigint, is_open bool,
     status char(10), start_time timestamp, query_text char(4000));
@@ -98,8 +99,15 @@ create view svv_rls_relation as select nspname as relschema, relname, true as is
     from redshift.named_guards where kind = 'security' and pg_has_role('sys:secadmin', 'member');
 create view svv_rls_attached_policy as select nspname as relschema, relname, name as polname
     from redshift.named_guards where kind = 'rls' and pg_has_role('sys:secadmin', 'member');
-create view svv_attached_masking_policy as select name as policy_name, nspname as schema_name, relname as table_name
+create view svv_attached_masking_policy as select name as policy_name, nspname as schema_name, relname as table_name,
+        grantee, redshift.kind_of(to_regrole(grantee)) as grantee_type
     from redshift.named_guards where kind = 'masking' and pg_has_role('sys:secadmin', 'member');
+create view svv_rls_policy as select name as polname, expression as polqual
+    from redshift.policies where kind = 'rls' and pg_has_role('sys:secadmin', 'member');
+create view svv_masking_policy as select name as policy_name, expression as policy_expression
+    from redshift.policies where kind = 'masking' and pg_has_role('sys:secadmin', 'member');
+create view svv_user_grants as select pg_get_userbyid(member)::text as user_name, pg_get_userbyid(roleid)::text as role_name
+    from pg_auth_members where redshift.kind_of(roleid) = 'role';
 create view svv_datashare_objects as
     select 'OUTBOUND'::text as share_type, name as share_name, nspname || '.' || relname as object_name
     from redshift.named_guards where kind = 'datashare' and pg_has_role('syslog_access', 'member');
@@ -116,7 +124,7 @@ create view svv_external_columns as select text '' as schemaname, text '' as tab
     text '' as external_type, 0 as columnnum where false;
 grant select on svv_relation_privileges, svv_column_privileges, svv_rls_relation, svv_rls_attached_policy,
     svv_attached_masking_policy, svv_datashare_objects, svv_user_info, sys_query_history, svv_transactions,
-    svv_all_tables, pg_external_schema, svv_external_columns to public;
+    svv_rls_policy, svv_masking_policy, svv_user_grants, svv_all_tables, pg_external_schema, svv_external_columns to public;
 
 create function redshift.explain(relation regclass) returns table ("QUERY PLAN" text) language sql as $$
     select case when not pg_has_role('sys:secadmin', 'member')

@@ -30,11 +30,12 @@ LACKED = [
     r" (string_agg|array_agg|every|unnest|to_regclass|hashtext\w*|pg_(try_)?advisory\w*"
     r"|format|concat_ws|clock_timestamp|pg_sleep|txid_\w+|make_date"
     r"|gen_random_uuid|regexp_matches|aclexplode) \( ",
+    r"^(grant|revoke) (rule|trigger) | pg_table_is_visible \( ",
     rf" as ({RESERVED}) ",
 ]
 LEADER_ONLY = re.compile(
     r" (now|age|substr|current_schemas?|has_\w+_privilege|generate_series|format_type"
-    r"|array_to_string|pg_get_\w+def|pg_get_userbyid|pg_table_is_visible|user_is_member_of) \( "
+    r"|array_to_string|pg_get_\w+def|pg_get_userbyid|user_is_member_of) \( "
 )
 ON_COMPUTE_NODES = re.compile(
     rf" (from|join|into) (svv_|sys_|(?!pg_catalog |information_schema ){PART} \. )"
@@ -168,10 +169,12 @@ def create_view(head: str, view: str, query: str, printed: str) -> Translation:
     return Translation(block(make), after=[forget, keep])
 
 
-def guard(table: str, kind: str, name: str) -> Translation:
-    return Translation(
-        f"insert into redshift.guards values ({id_of(table)}, $${kind}$$, $${name}$$)"
-    )
+def noted(table: str, *values: str) -> Translation:
+    return Translation(f"insert into redshift.{table} values ({', '.join(values)})")
+
+
+def guard(table: str, *texts: str) -> Translation:
+    return noted("guards", id_of(table), *(f"$${text}$$" for text in texts))
 
 
 def statement(code: str, printed: str, in_transaction: bool) -> Translation:
@@ -185,20 +188,25 @@ def statement(code: str, printed: str, in_transaction: bool) -> Translation:
         return create_view(found[1], found[2], found[3], printed)
     if found := re.match(rf"alter table ({NAME}) alter((?: compound)? (?:dist|sort).*)", code):
         return Translation(block("; ".join(layout_changes(found[1], found[2]))))
-    if found := re.match(rf'alter table ({NAME}) alter column "?([^"]+?)"? encode (\w+)', code):
-        name = found[3].replace("raw", "none")
+    if found := re.match(rf"alter table ({NAME}) alter column {PART} encode ", code):
+        values = [
+            f"({id_of(found[1])}, $${column}$$, "
+            f"array_position(redshift.encoding_names(), $${name}$$))"
+            for column, name in re.findall(r'column "?([^"]+?)"? encode (\w+)', code)
+        ]
         return Translation(
-            f"insert into redshift.encodings values ({id_of(found[1])}, $${found[2]}$$, "
-            f"array_position(redshift.encoding_names(), $${name}$$)) "
+            f"insert into redshift.encodings values {', '.join(values).replace('$raw$', '$none$')} "
             "on conflict (id, attname) do update set encoding = excluded.encoding"
         )
     if found := re.match(rf"alter table ({NAME}) row level security on ", code):
         return guard(found[1], "security", "")
-    if found := re.match(rf"attach (rls|masking) policy (\w+) on ({NAME}) ", code):
-        return guard(found[3], found[1], found[2])
+    if found := re.match(rf"attach (rls|masking) policy (\w+) on ({NAME}) .*?(\w+) $", code):
+        return guard(found[3], found[1], found[2], found[4])
+    if found := re.match(r"create (rls|masking) policy (\w+) .*?using (.*)", code):
+        return noted("policies", *(f"$${text}$$" for text in found.groups()))
     if found := re.match(rf"alter datashare (\w+) add table ({NAME}) ", code):
         return guard(found[2], "datashare", found[1])
-    if re.match(r"create ((rls|masking) policy|datashare) |refresh materialized ", code):
+    if re.match(r"create datashare |refresh materialized ", code):
         return Translation(block("null"))
     if found := re.match(rf"explain select \* from ({NAME}) $", code):
         return Translation(f"select * from redshift.explain({id_of(found[1])})")

@@ -7,7 +7,11 @@ use crate::warehouse::dialect::{all_of, columns};
 use crate::warehouse::{Catalog, CatalogQueries, Column, Connection, Rows, Spelling, SqlResult};
 
 /// Whether the view `c` is a materialized one, which `relkind` does not tell.
-pub const IS_MATERIALIZED: &str = "pg_get_viewdef(c.oid) ilike 'create materialized view%'";
+const IS_MATERIALIZED: &str = "pg_get_viewdef(c.oid) ilike '%create materialized view%'";
+
+/// The name of the owner of `c`.
+pub const OWNER: &str =
+    "(select u.usename from pg_catalog.pg_user u where u.usesysid = c.relowner)";
 
 /// The condition that `column` holds `name`, in any capitals.
 pub fn is_named(column: &str, name: &str) -> String {

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::catalog::{classes, names_it};
+use super::catalog::{OWNER, classes, names_it};
 use super::{Redshift, rows};
 use crate::sql::Relation;
 use crate::warehouse::statements::execute_each;
 use crate::warehouse::{Connection, Spelling, SqlResult, TableConfig};
+use crate::words::is_listed;
 
 /// The letters of an access list that the manual explains.
 const LETTERS: [(char, &str); 5] =
@@ -45,27 +46,33 @@ impl Grant {
 /// open to all, and lacks roles and columns.
 pub fn of(connection: &mut dyn Connection, relation: &Relation) -> SqlResult<Grants> {
     let query = format!(
-        "select pg_get_userbyid(c.relowner), array_to_string(c.relacl, chr(10)) from {}",
+        "select {OWNER}, array_to_string(c.relacl, chr(10)) from {}",
         classes(relation, Some(&relation.name))
     );
     let [owner, list] = rows(connection, &query)?.pop().unwrap_or_default();
     let mut grants: Grants = list.lines().flat_map(of_list_entry).collect();
 
     let is_it = names_it(["namespace_name", "relation_name"], relation);
-    let query = format!(
-        "select privilege_type, identity_type, identity_name, admin_option, '' \
-         from svv_relation_privileges where {is_it} union all \
-         select privilege_type, identity_type, identity_name, false, column_name \
-         from svv_column_privileges where {is_it}"
-    );
-    for [privilege, kind, name, is_grantable, column] in rows(connection, &query)? {
+    let mut shown = Vec::new();
+    for source in [
+        "admin_option, '' from svv_relation_privileges",
+        "false, column_name from svv_column_privileges",
+    ] {
+        let query =
+            format!("select privilege_type, identity_type, identity_name, {source} where {is_it}");
+        shown.extend(rows(connection, &query)?);
+    }
+    for [privilege, kind, name, is_grantable, column] in shown {
         let grant = Grant::new(&privilege, &kind, &name, is_grantable == "true");
         // A datashare has a role of its own, which no statement can name.
         if !name.starts_with("ds:") {
             grants.insert(Grant { column: Some(column).filter(|it| !it.is_empty()), ..grant });
         }
     }
-    grants.retain(|grant| grant.grantee != Redshift.quote(&owner));
+    // `grant all` gives these two, which allow nothing and which `grant` does not take.
+    grants.retain(|grant| {
+        grant.grantee != Redshift.quote(&owner) && !is_listed("rule trigger", &grant.privilege)
+    });
     Ok(grants)
 }
 

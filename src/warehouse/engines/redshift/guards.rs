@@ -48,10 +48,14 @@ pub fn unseen(connection: &mut dyn Connection) -> SqlResult<Option<String>> {
     }))
 }
 
-/// The masking policies on `relation` that this user is shown.
-fn masks(connection: &mut dyn Connection, relation: &Relation) -> SqlResult<Vec<String>> {
+/// The masking policies on `relation` that this user is shown, of those that meet `condition`.
+fn masks(
+    connection: &mut dyn Connection,
+    relation: &Relation,
+    condition: &str,
+) -> SqlResult<Vec<String>> {
     let query = format!(
-        "select distinct policy_name from svv_attached_masking_policy where {}",
+        "select distinct policy_name from svv_attached_masking_policy where {} and {condition}",
         names_it(["schema_name", "table_name"], relation)
     );
     let describe = |[name]: [String; 1]| format!("{relation} has the masking policy {name}");
@@ -61,12 +65,34 @@ fn masks(connection: &mut dyn Connection, relation: &Relation) -> SqlResult<Vec<
 /// What guards the rows or values of `relation`, for a user from whom nothing is `unseen`.
 pub fn policies(connection: &mut dyn Connection, relation: &Relation) -> SqlResult<Vec<String>> {
     let is_it = names_it(["relschema", "relname"], relation);
-    let row_security = connection.query(&format!(
-        "select 1 from svv_rls_relation where is_rls_on and {is_it} \
-         union all select 1 from svv_rls_attached_policy where {is_it}"
-    ))?;
-    let mut found = masks(connection, relation)?;
-    found.extend(row_security.scalar().map(|_| format!("{relation} has row-level security")));
+    let mut found = masks(connection, relation, "true")?;
+    for source in ["svv_rls_relation where is_rls_on and", "svv_rls_attached_policy where"] {
+        if connection.query(&format!("select 1 from {source} {is_it}"))?.scalar().is_some() {
+            found.push(format!("{relation} has row-level security"));
+            break;
+        }
+    }
+    Ok(found)
+}
+
+/// The policies that may look values up in `table`, and would go on reading the old one.
+pub fn look_ups(connection: &mut dyn Connection, table: &Relation) -> SqlResult<Vec<String>> {
+    let (name, mut found) = (table.name.to_lowercase(), Vec::new());
+    for source in [
+        "polname, polqual from svv_rls_policy",
+        "policy_name, policy_expression from svv_masking_policy",
+    ] {
+        for [policy, expression] in rows(connection, &format!("select {source}"))? {
+            // A mask's is JSON, in which quotes are escaped.
+            let expression = expression.to_lowercase();
+            let mut words = expression.split(|letter: char| {
+                !letter.is_alphanumeric() && !name.contains(letter) && letter != '_'
+            });
+            if expression.contains("select") && words.any(|word| word == name) {
+                found.push(format!("the policy {policy} may look values up in {table}"));
+            }
+        }
+    }
     Ok(found)
 }
 
@@ -88,5 +114,18 @@ pub fn hidden_rows(connection: &mut dyn Connection, table: &Relation) -> SqlResu
     if plan.texts().flatten().any(|line| line.contains("SecureScan")) {
         return Ok(Some(format!("{table} has row-level security")));
     }
-    Ok(masks(connection, table)?.pop())
+    if masks(connection, table, "true")?.is_empty() {
+        return Ok(None);
+    }
+    // A role may hold others, so any role but Redshift's own may bring any role's mask.
+    let user = Redshift.literal(&current_user(connection)?.name);
+    let roles = rows(
+        connection,
+        &format!("select role_name from svv_user_grants where user_name = {user}"),
+    )?;
+    let roles = if roles.iter().all(|[role]| role.starts_with("sys:")) { "sys:%" } else { "%" };
+    let applies = format!(
+        "(grantee_type = 'public' or grantee = {user} or (grantee_type = 'role' and grantee like '{roles}'))"
+    );
+    Ok(masks(connection, table, &applies)?.pop())
 }

@@ -98,24 +98,26 @@ pub fn carry_over(
     config: &TableConfig,
 ) -> SqlResult<Vec<String>> {
     let (old, new) = (columns(connection, live)?, columns(connection, shadow)?);
-    let (mut changes, mut remarks) = (Vec::new(), Vec::new());
+    let mut remarks = Vec::new();
     if config.setting("dist").is_null()
         && let Some(style) = distribution(connection, live, &old)?
         && distribution(connection, shadow, &new)?.as_ref() != Some(&style)
     {
-        changes.push(format!("alter diststyle {style}"));
+        remarks.extend(alter(connection, shadow, &format!("alter diststyle {style}"))?);
     }
     let key = sort_key(&old);
     if config.setting("sort").is_null() && !key.is_empty() && key != sort_key(&new) {
-        changes.push(format!("alter compound sortkey ({key})"));
+        remarks.extend(alter(connection, shadow, &format!("alter compound sortkey ({key})"))?);
     }
-    for was in &old {
-        let Some(is) = new.iter().find(|is| is.name == was.name) else { continue };
-        // A sort key's columns have an encoding of their own.
-        let has_same_use = was.data_type == is.data_type
-            && (config.setting("sort").is_null() || (was.sort_place == 0) == (is.sort_place == 0));
+
+    // A sort key's columns get an encoding of their own.
+    let mut encodings = Vec::new();
+    for is in columns(connection, shadow)? {
+        let Some(was) = old.iter().find(|was| was.name == is.name) else { continue };
+        let has_same_use =
+            was.data_type == is.data_type && (was.sort_place == 0) == (is.sort_place == 0);
         if has_same_use && was.encoding != is.encoding {
-            changes.push(format!(
+            encodings.push(format!(
                 "alter column {} encode {}",
                 Redshift.quote(&is.name),
                 was.encoding
@@ -126,14 +128,23 @@ pub fn carry_over(
                 .push(format!("`{}` is `not null` in {live}, and not in the new table", is.name));
         }
     }
-    for change in changes {
-        match connection.execute(&format!("alter table {} {change}", shadow.sql())) {
-            Err(error) if error.fault == Fault::User => remarks.push(format!(
-                "the new {live} is not laid out as the old one, as `{change}` failed: {}",
-                error.message
-            )),
-            done => done.map(drop)?,
-        }
+    if !encodings.is_empty() {
+        remarks.extend(alter(connection, shadow, &encodings.join(", "))?);
     }
     Ok(remarks)
+}
+
+/// Returns a remark if Redshift will not, as when a key's column is gone. That costs only speed.
+fn alter(
+    connection: &mut dyn Connection,
+    shadow: &Relation,
+    change: &str,
+) -> SqlResult<Option<String>> {
+    match connection.execute(&format!("alter table {} {change}", shadow.sql())) {
+        Err(error) if error.fault == Fault::User => Ok(Some(format!(
+            "{shadow} is not laid out as the live table, since `{change}` failed: {}",
+            error.message
+        ))),
+        done => done.map(|_| None),
+    }
 }

@@ -1,6 +1,7 @@
 //! What names, views and functions are. An ordinary view is printed for the session that asks, and a
 //! late-binding one names each table's schema, so the search path resolves every name.
 
+use super::catalog::is_named;
 use super::{Redshift, guards, rows, views};
 use crate::sql::Relation;
 use crate::sql::scan::NamePart;
@@ -23,13 +24,17 @@ impl Names for Redshift {
         if name.parts.len() > 1 {
             return look_up(self, connection, relation);
         }
-        let found = connection.query(&format!(
-            "select n.nspname from pg_catalog.pg_class c \
-             join pg_catalog.pg_namespace n on n.oid = c.relnamespace \
-             where c.relname = {} and pg_table_is_visible(c.oid)",
-            self.literal(&relation.name)
-        ))?;
-        match found.scalar() {
+        let homes = rows(
+            connection,
+            &format!(
+                "select n.nspname from pg_catalog.pg_class c \
+                 join pg_catalog.pg_namespace n on n.oid = c.relnamespace where {}",
+                is_named("c.relname", &relation.name)
+            ),
+        )?;
+        let path = connection.query("select array_to_string(current_schemas(true), chr(10))")?;
+        let mut path = path.scalar().unwrap_or_default().lines();
+        match path.find(|schema| homes.iter().any(|[home]| home == schema)) {
             Some(schema) if schema.starts_with("pg_temp") => {
                 Ok(Location::Temporary(RelationKind::Table))
             }

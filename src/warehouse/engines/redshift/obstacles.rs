@@ -101,12 +101,14 @@ impl Obstacles for Redshift {
         }
         let name = Relation { database: None, ..ledger.clone() }.sql();
         let lacking = connection.query(&format!(
-            "select current_user where not (has_table_privilege({0}, 'select') and has_table_privilege({0}, 'insert'))",
+            "select 1 where not (has_table_privilege({0}, 'select') and has_table_privilege({0}, 'insert'))",
             self.literal(&name)
         ))?;
-        Ok(lacking
-            .scalar()
-            .map(|user| format!("grant select, insert on {name} to {}", self.quote(user))))
+        if lacking.rows.is_empty() {
+            return Ok(None);
+        }
+        let user = self.quote(&guards::current_user(connection)?.name);
+        Ok(Some(format!("grant select, insert on {name} to {user}")))
     }
 
     fn is_needed(&self, connection: &mut dyn Connection, table: &Relation) -> SqlResult<bool> {
@@ -119,7 +121,7 @@ impl Obstacles for Redshift {
 pub fn of_guards(connection: &mut dyn Connection, table: &Relation) -> SqlResult<Vec<String>> {
     match guards::unseen(connection)? {
         Some(why) => Ok(vec![why]),
-        None => guards::of(connection, table),
+        None => Ok([guards::of(connection, table)?, guards::look_ups(connection, table)?].concat()),
     }
 }
 

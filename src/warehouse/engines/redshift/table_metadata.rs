@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::catalog::{classes, oid};
+use super::catalog::{OWNER, classes, oid};
 use super::grants::{self, Grants};
 use super::{Redshift, rows};
 use crate::sql::Relation;
@@ -24,7 +24,7 @@ type Comments = BTreeMap<String, String>;
 
 pub fn owner(connection: &mut dyn Connection, relation: &Relation) -> SqlResult<String> {
     let from = classes(relation, Some(&relation.name));
-    let found = connection.query(&format!("select pg_get_userbyid(c.relowner) from {from}"))?;
+    let found = connection.query(&format!("select {OWNER} from {from}"))?;
     Ok(found.scalar().unwrap_or_default().to_owned())
 }
 

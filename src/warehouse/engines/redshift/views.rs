@@ -1,7 +1,7 @@
 //! An ordinary view follows a table through a rename, so it must be pointed at the new one. A
 //! late-binding view finds its tables by name.
 
-use super::catalog::{IS_MATERIALIZED, oid};
+use super::catalog::oid;
 use super::create::trial_beside;
 use super::table_metadata::TableMetadata;
 use super::{Redshift, guards, rows};
@@ -105,7 +105,7 @@ pub fn readers(connection: &mut dyn Connection, relation: &Relation) -> SqlResul
     let mut found = bound_to(connection, relation)?;
     let may_read = format!(
         "strpos(lower(pg_get_viewdef(c.oid)), lower({})) > 0 \
-         and (pg_get_viewdef(c.oid) ilike '%schema%binding%' or {IS_MATERIALIZED})",
+         and pg_get_viewdef(c.oid) ~* 'binding|materialized'",
         Redshift.literal(&relation.name)
     );
     for view in all_where(connection, relation, &may_read)? {

@@ -1,36 +1,10 @@
-//! What only Redshift has.
+//! What a swap carries over, and what it refuses.
 
-use serde_json::json;
+use super::{FACTS, RIGHT, as_admin, run_each, set_up, write_model};
+use crate::cloud::shop::run;
+use crate::cloud::{Cloud, on_each_service};
 
-use super::shop::{TODAY, run};
-use super::{Cloud, on_each_service};
-
-on_each_service!(a_swap_keeps_or_refuses, swaps: Redshift);
-on_each_service!(an_ordinary_user_repairs_and_cannot_swap, ordinary_user: Redshift);
-on_each_service!(its_own_sql_is_simulated_and_refilled, own_sql: Redshift);
-
-const FACTS: &str = "select id, day, amount from $schema.facts";
-const RIGHT: &str = "select id, day, amount from $schema.events";
-
-fn set_up(cloud: &Cloud) {
-    cloud.load_events();
-    cloud.lab.write("dbt_project.yml", "name: lab\nprofile: lab\n");
-}
-
-fn write_model(cloud: &Cloud, name: &str, config: &str, query: &str) {
-    let query = query.replace("$events", "{{ source('raw', 'events') }}");
-    cloud.lab.write(&format!("models/{name}.sql"), &format!("{{{{ config({config}) }}}}\n{query}"));
-}
-
-fn run_each(cloud: &Cloud, script: &str) {
-    script.split(';').for_each(|statement| drop(cloud.sql(statement)));
-}
-
-fn as_admin(cloud: &Cloud, sql: &str) {
-    let sql = sql.replace("$schema", &cloud.lab.schema);
-    let reply = cloud.post("sql", &json!({"sql": sql, "user": "admin"}));
-    assert!(reply["error"].is_null(), "{reply}");
-}
+on_each_service!(a_swap_keeps_or_refuses, redshift: Redshift);
 
 /// Each as `table|privilege|grantee`, without the owner's.
 fn grants(cloud: &Cloud) -> Vec<String> {
@@ -124,10 +98,19 @@ fn a_swap_keeps_or_refuses(cloud: &Cloud) {
         cloud,
         "create materialized view $schema.stored as select id from $schema.facts;
          create table $schema.child (id bigint references $schema.facts (id));
+         create rls policy known with (n int) using (n in (select id from $schema.facts));
          alter table $schema.facts row level security on",
     );
     let refusal = run(cloud, &["backfill", "facts"]).exits(1).says("has row-level security");
-    refusal.says("the materialized view").says("a foreign key of").says(".late would break");
+    refusal
+        .says("the materialized view")
+        .says("a foreign key of")
+        .says(".late would break")
+        .says("the policy known may look values up");
+    cloud.sql("attach masking policy hide on $schema.facts (amount) to role $schema_role");
+    write_model(cloud, "facts", config, "select id, day, 7 as amount from $events");
+    run(cloud, &["backfill", "facts", "--in-place"]).ok();
+    assert_eq!(cloud.sql("select distinct amount from $schema.facts"), ["7"]);
     cloud.sql("attach masking policy blur on $schema.facts (amount) to public");
     run(cloud, &["backfill", "facts", "--in-place"]).exits(1).says("the masking policy blur");
     for (column, words) in
@@ -139,84 +122,4 @@ fn a_swap_keeps_or_refuses(cloud: &Cloud) {
         );
         run(cloud, &["backfill", "fresh"]).exits(1).says(words);
     }
-}
-
-fn an_ordinary_user_repairs_and_cannot_swap(cloud: &Cloud) {
-    set_up(cloud);
-    run_each(
-        cloud,
-        "grant all on schema $schema to plain; grant select on $schema.events to plain;
-         create table $schema.facts as select id, day, amount - 1 as amount from $schema.events",
-    );
-    as_admin(cloud, "alter table $schema.facts owner to plain");
-    as_admin(
-        cloud,
-        "alter default privileges for user plain in schema $schema grant select on tables to analyst",
-    );
-    as_admin(cloud, "grant select on $schema.facts to tests");
-    write_model(
-        cloud,
-        "facts",
-        "materialized='table', event_time='day'",
-        "select id, day, amount from $events",
-    );
-    run(cloud, &["backfill", "facts"]).exits(1).says("belongs to plain");
-
-    cloud.log_in_as("plain");
-    run(cloud, &["backfill", "facts"]).exits(1).says(r#"grant role sys:secadmin to "plain""#);
-    run(cloud, &["backfill", "facts", "--in-place"]).ok();
-    cloud.assert_same_rows(FACTS, RIGHT);
-    assert_eq!(
-        cloud.sql("select has_table_privilege('analyst', '$schema.facts_replaced_rows', 'select')"),
-        ["false"]
-    );
-    cloud.sql("alter table $schema.facts row level security on");
-    run(cloud, &["backfill", "facts", "--in-place"]).exits(1).says("has row-level security");
-}
-
-fn its_own_sql_is_simulated_and_refilled(cloud: &Cloud) {
-    set_up(cloud);
-    let marked = |columns: &str| {
-        let query = format!(
-            "select id, trunc(ts) as day, ts, amount > 3 as is_big, getdate() as loaded_at{columns} from $events \
-             {{% if is_incremental() %}} where ts > (select max(ts) from {{{{ this }}}}) {{% endif %}}"
-        );
-        let config = "materialized='incremental', unique_key='id', incremental_strategy='merge', event_time='day', \
-            incremental_predicates=['DBT_INTERNAL_DEST.id >= 0']";
-        write_model(cloud, "marked", config, &query);
-    };
-    marked("");
-    write_model(
-        cloud,
-        "lossy",
-        "materialized='incremental', unique_key='user_id'",
-        "select user_id, sum(amount) as total, max(ts) as ts from $events \
-         {% if is_incremental() %} where ts > (select max(ts) from {{ this }}) {% endif %} group by 1",
-    );
-    write_model(
-        cloud,
-        "counted",
-        "materialized='table'",
-        "with recursive up (n) as (select 1 union all select n + 1 from up where n < 3) select n from up",
-    );
-    run(cloud, &["backfill", "marked", "counted", "--period", "8d"]).ok().says("time, proved");
-    assert_eq!(cloud.sql("select n from $schema.counted"), ["1", "2", "3"]);
-    assert_eq!(cloud.sql("select count(distinct loaded_at) from $schema.marked"), ["1"]);
-
-    marked(", user_id");
-    cloud.sql("update $schema.events set amount = amount + 9");
-    run(cloud, &["backfill", "marked", "--columns", "user_id"]).ok();
-    cloud.assert_same_rows(
-        "select id, day, is_big, user_id from $schema.marked",
-        "select id, day, amount > 12, user_id from $schema.events",
-    );
-    run(cloud, &["check", "marked"]).exits(1).says("is_big");
-
-    let simulate = ["simulate", "marked", "lossy", "--runs", "2", "--json", "--today", TODAY];
-    let report = cloud.lab.backstitch(&simulate).exits(1).json();
-    let result = |name: &str| {
-        let models = report["models"].as_array().unwrap();
-        models.iter().find(|model| model["model"] == name).unwrap()["result"].clone()
-    };
-    assert_eq!([result("marked"), result("lossy")], ["same", "different"], "{report}");
 }
