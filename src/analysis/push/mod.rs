@@ -20,6 +20,7 @@ use std::rc::Rc;
 
 pub use self::keys::has_few_values;
 pub use self::settle::Placement;
+use super::adapter::Adapter;
 use super::bounds::TimeStep;
 use super::class::Class;
 use super::flow::Reached;
@@ -308,7 +309,11 @@ impl<'p> Pusher<'p> {
                     "may take part of a timestamp that is not in microseconds"
                 }
                 _ if demand.is_time() => continue,
-                Class::Text if !self.plan.is_exact(Class::Text) => {
+                // Redshift's hash of a key folds all that its equal texts can differ in.
+                Class::Text
+                    if !self.plan.is_exact(Class::Text)
+                        && self.plan.adapter != Adapter::Redshift =>
+                {
                     "may be compared under a collation"
                 }
                 class if (class.can_be_key() || is_trusted) && !has(Class::Inexact) => continue,

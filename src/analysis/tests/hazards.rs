@@ -181,3 +181,21 @@ fn a_key_has_no_column_that_adds_nothing() {
     ];
     check(cases.map(|(sql, expected)| (sql, by_key(duckdb(sql)), expected)));
 }
+
+#[test]
+fn redshifts_equal_texts_and_own_times() {
+    let facts = Facts::ask("", "redshift", &mut |_| Ok::<_, Infallible>(None)).unwrap();
+    let redshift = |sql| Question { adapter: "redshift", facts: Some(&facts), ..duckdb(sql) };
+    let keys = [
+        ("select name, count(*) from users group by name", r#"users where in["name"]"#),
+        // 'a' and 'a ' are one group.
+        ("select md5(name), count(*) from users group by name", r#"users where in["name"]"#),
+    ];
+    check(keys.map(|(sql, expected)| (sql, by_key(redshift(sql)), expected)));
+    let times = [
+        ("select trunc(ts) as t, count(*) from events group by 1", "events.ts"),
+        ("select dateadd(day, 1, ts) as t from events", "events.ts"),
+        ("select convert_timezone('Asia/Tokyo', ts) as t from events", "events.ts"),
+    ];
+    check(times.map(|(sql, expected)| (sql, limited(redshift(sql)), expected)));
+}

@@ -61,9 +61,7 @@ impl Fill for Redshift {
         query: &str,
     ) -> SqlResult<Option<u64>> {
         connection.execute(&statements::create_as(self, table, &no_rows_of(query)))?;
-        let insert =
-            format!("insert into {} select * from {} as model", table.sql(), subquery(query));
-        let filled = grants::close(connection, table).and_then(|()| connection.execute(&insert));
+        let filled = fill_new(connection, table, query);
         if filled.is_err() && connection.is_between_transactions() {
             // The first error is the one to tell.
             let _ = self.drop_table(connection, table);
@@ -97,4 +95,16 @@ impl Fill for Redshift {
         }
         Ok(())
     }
+}
+
+fn fill_new(
+    connection: &mut dyn Connection,
+    table: &Relation,
+    query: &str,
+) -> SqlResult<Option<u64>> {
+    let (name, rows) = (table.sql(), format!("select * from {} as model", subquery(query)));
+    grants::close(connection, table)?;
+    // The manual does not say that a new table takes its query's collations. A union fails if they differ.
+    Redshift.describe(connection, &format!("{rows} union all select * from {name}"))?;
+    connection.execute(&format!("insert into {name} {rows}"))
 }

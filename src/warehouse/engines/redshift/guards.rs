@@ -5,7 +5,7 @@ use super::catalog::{is_named, names_it};
 use super::{Redshift, rows};
 use crate::sql::Relation;
 use crate::warehouse::dialect::all_of;
-use crate::warehouse::{Connection, Spelling, SqlResult};
+use crate::warehouse::{Connection, Fault, Reason, Spelling, SqlError, SqlResult};
 
 /// The statements that let `user`, which is SQL, see them all.
 pub fn grants_to_see(user: &str) -> String {
@@ -26,8 +26,7 @@ pub fn current_user(connection: &mut dyn Connection) -> SqlResult<User> {
     Ok(User { name, is_superuser: is_superuser == "true" })
 }
 
-/// Says so if this user may not be shown all of them.
-pub fn unseen(connection: &mut dyn Connection) -> SqlResult<Option<String>> {
+pub fn are_all_shown(connection: &mut dyn Connection) -> SqlResult<bool> {
     let user = current_user(connection)?;
     let name = Redshift.literal(&user.name);
     let has_roles = format!(
@@ -37,15 +36,22 @@ pub fn unseen(connection: &mut dyn Connection) -> SqlResult<Option<String>> {
         "select 1 from svv_user_info where user_name = {name} and syslog_access = 'UNRESTRICTED'"
     );
     let mut holds = |query: &str| connection.query(query).map(|found| !found.rows.is_empty());
-    let sees_all = user.is_superuser || (holds(&has_roles)? && holds(&reads_logs)?);
-    Ok((!sees_all).then(|| {
-        format!(
-            "Redshift hides from {} the masking policies, datashares and grants to roles that a swap \
-             would lose. A superuser sees them, and can show them with: {}",
-            user.name,
-            grants_to_see(&Redshift.quote(&user.name))
-        )
-    }))
+    Ok(user.is_superuser || (holds(&has_roles)? && holds(&reads_logs)?))
+}
+
+fn require_all_shown(connection: &mut dyn Connection) -> SqlResult<()> {
+    if are_all_shown(connection)? {
+        return Ok(());
+    }
+    let user = current_user(connection)?.name;
+    let message = format!(
+        "Redshift hides from {user} the masking policies, datashares and grants to roles that a swap would lose"
+    );
+    let grants = grants_to_see(&Redshift.quote(&user));
+    let hint = Some(format!(
+        "have a superuser run `{grants}`, or use --in-place, which keeps the table itself"
+    ));
+    Err(SqlError { hint, ..SqlError::new(Fault::User, message).because(Some(Reason::Denied)) })
 }
 
 /// The masking policies on `relation` that this user is shown, of those that meet `condition`.
@@ -62,7 +68,7 @@ fn masks(
     Ok(rows(connection, &query)?.into_iter().map(describe).collect())
 }
 
-/// What guards the rows or values of `relation`, for a user from whom nothing is `unseen`.
+/// What guards the rows or values of `relation`, if `are_all_shown`.
 pub fn policies(connection: &mut dyn Connection, relation: &Relation) -> SqlResult<Vec<String>> {
     let is_it = names_it(["relschema", "relname"], relation);
     let mut found = masks(connection, relation, "true")?;
@@ -76,7 +82,7 @@ pub fn policies(connection: &mut dyn Connection, relation: &Relation) -> SqlResu
 }
 
 /// The policies that may look values up in `table`, and would go on reading the old one.
-pub fn look_ups(connection: &mut dyn Connection, table: &Relation) -> SqlResult<Vec<String>> {
+fn look_ups(connection: &mut dyn Connection, table: &Relation) -> SqlResult<Vec<String>> {
     let (name, mut found) = (table.name.to_lowercase(), Vec::new());
     for source in [
         "polname, polqual from svv_rls_policy",
@@ -96,8 +102,9 @@ pub fn look_ups(connection: &mut dyn Connection, table: &Relation) -> SqlResult<
     Ok(found)
 }
 
-/// All that a new relation in the place of `relation` would not have.
+/// All that a new relation in the place of `relation` would not have. It fails if some may be hidden.
 pub fn of(connection: &mut dyn Connection, relation: &Relation) -> SqlResult<Vec<String>> {
+    require_all_shown(connection)?;
     let shares = format!(
         "select distinct trim(share_name) from svv_datashare_objects \
          where trim(share_type) = 'OUTBOUND' and {}",
@@ -105,7 +112,11 @@ pub fn of(connection: &mut dyn Connection, relation: &Relation) -> SqlResult<Vec
     );
     let describe = |[name]: [String; 1]| format!("{relation} is in the datashare {name}");
     let shares = rows(connection, &shares)?.into_iter().map(describe);
-    Ok(policies(connection, relation)?.into_iter().chain(shares).collect())
+    Ok(policies(connection, relation)?
+        .into_iter()
+        .chain(shares)
+        .chain(look_ups(connection, relation)?)
+        .collect())
 }
 
 /// A plan shows any user the row-level security that applies to that user.

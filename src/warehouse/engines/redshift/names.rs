@@ -51,7 +51,7 @@ impl Names for Redshift {
 
     /// The policies of a view's tables are those of whoever reads it, so only its own count.
     fn gives_same_rows(&self, connection: &mut dyn Connection, splice: &Splice) -> SqlResult<bool> {
-        Ok(guards::unseen(connection)?.is_none()
+        Ok(guards::are_all_shown(connection)?
             && guards::policies(connection, splice.view)?.is_empty())
     }
 }

@@ -24,7 +24,7 @@ impl Obstacles for Redshift {
         new_columns: Option<&[Column]>,
         replaced_views: &[Relation],
     ) -> SqlResult<Vec<String>> {
-        let mut found = of_guards(connection, live)?;
+        let mut found = guards::of(connection, live)?;
         found.extend(of_owner(connection, live)?);
         for table in keys::referrers(connection, live)? {
             found.push(format!("a foreign key of {table} would stay with the old table"));
@@ -114,14 +114,6 @@ impl Obstacles for Redshift {
     fn is_needed(&self, connection: &mut dyn Connection, table: &Relation) -> SqlResult<bool> {
         Ok(!self.dependants(connection, table)?.is_empty()
             || !keys::referrers(connection, table)?.is_empty())
-    }
-}
-
-/// The policies and datashares of `table`, or why they cannot be ruled out.
-pub fn of_guards(connection: &mut dyn Connection, table: &Relation) -> SqlResult<Vec<String>> {
-    match guards::unseen(connection)? {
-        Some(why) => Ok(vec![why]),
-        None => Ok([guards::of(connection, table)?, guards::look_ups(connection, table)?].concat()),
     }
 }
 

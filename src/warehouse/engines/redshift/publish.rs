@@ -2,7 +2,7 @@
 
 use super::table_metadata::{self, TableMetadata};
 use super::views::{self, Pending};
-use super::{Redshift, grants, keys, layout, obstacles};
+use super::{Redshift, grants, guards, keys, layout};
 use crate::project::Node;
 use crate::sql::Relation;
 use crate::warehouse::statements::{execute_each, renames};
@@ -45,8 +45,8 @@ impl Publish for Redshift {
         live: &Relation,
         shadow: &Relation,
     ) -> SqlResult<()> {
-        // A repair may be of a table with policies that this user is not shown, and the shadow has none.
-        if !obstacles::of_guards(connection, live)?.is_empty() {
+        // The table of a repair may have policies, which its shadow lacks.
+        if !guards::are_all_shown(connection)? || !guards::policies(connection, live)?.is_empty() {
             return Ok(());
         }
         let (mut readers, columns) =
@@ -101,7 +101,7 @@ fn exchange(connection: &mut dyn Connection, exchange: &Exchange) -> SqlResult<(
     let handed_on = match old {
         None => TableMetadata::of_a_new_table(connection, live)?,
         // One may have been attached during the fill.
-        Some(_) => match obstacles::of_guards(connection, live)?.pop() {
+        Some(_) => match guards::of(connection, live)?.pop() {
             Some(guard) => return Err(SqlError::new(Fault::User, guard)),
             None => TableMetadata::of(connection, live)?,
         },

@@ -31,7 +31,7 @@ pub fn late_binding(query: &str) -> String {
     format!("{}{LATE_BINDING}", bare(query))
 }
 
-pub fn is_same(one: &Relation, other: &Relation) -> bool {
+fn is_same(one: &Relation, other: &Relation) -> bool {
     Redshift.name_key(&one.schema) == Redshift.name_key(&other.schema)
         && Redshift.name_key(&one.name) == Redshift.name_key(&other.name)
 }
@@ -195,10 +195,10 @@ impl Pending {
 }
 
 /// Why `view` cannot be dropped and made again as it was.
-pub fn loss_in_remaking(connection: &mut dyn Connection, view: &View) -> SqlResult<Option<String>> {
+fn loss_in_remaking(connection: &mut dyn Connection, view: &View) -> SqlResult<Option<String>> {
     let loss = match view.binding {
         Binding::Materialized => Some(format!("{} is a materialized view", view.name)),
-        _ => guards::unseen(connection)?.or(guards::of(connection, &view.name)?.pop()),
+        _ => guards::of(connection, &view.name)?.pop(),
     };
     Ok(loss.map(|loss| format!("{} must be made again for its new columns, and {loss}", view.name)))
 }

@@ -28,7 +28,7 @@ fn an_ordinary_user_repairs_and_cannot_swap(cloud: &Cloud) {
     run(cloud, &["backfill", "facts"]).exits(1).says("belongs to plain");
 
     cloud.log_in_as("plain");
-    run(cloud, &["backfill", "facts"]).exits(1).says(r#"grant role sys:secadmin to "plain""#);
+    run(cloud, &["backfill", "facts"]).exits(2).says(r#"grant role sys:secadmin to "plain""#);
     run(cloud, &["backfill", "facts", "--in-place"]).ok();
     cloud.assert_same_rows(FACTS, RIGHT);
     assert_eq!(

@@ -44,6 +44,21 @@ fn its_own_sql_is_simulated_and_refilled(cloud: &Cloud) {
     assert_eq!(cloud.sql("select n from $schema.counted"), ["1", "2", "3"]);
     assert_eq!(cloud.sql("select count(distinct loaded_at) from $schema.marked"), ["1"]);
 
+    let named = "(select cast(user_id as varchar) as name from $events) as named group by name";
+    write_model(
+        cloud,
+        "keyed",
+        "materialized='table'",
+        &format!("select name, count(*) as n from {named}"),
+    );
+    run(cloud, &["backfill", "keyed", "--method", "key", "--threads", "2"])
+        .ok()
+        .says("key, proved");
+    cloud.assert_same_rows(
+        "select * from $schema.keyed",
+        "select user_id, count(*) from $schema.events group by 1",
+    );
+
     marked(", user_id");
     cloud.sql("update $schema.events set amount = amount + 9");
     run(cloud, &["backfill", "marked", "--columns", "user_id"]).ok();
