@@ -13,7 +13,8 @@ pub fn split(detail: &str, longest: Option<usize>) -> Vec<String> {
     };
     let (hash, mut rest, mut pieces) = (crate::hash::of(detail), detail, Vec::new());
     while !rest.is_empty() {
-        let (part, later) = rest.split_at(rest.floor_char_boundary(longest - HEAD - 1));
+        let cut = (1..longest - HEAD).rfind(|at| rest.is_char_boundary(*at));
+        let (part, later) = rest.split_at(cut.unwrap_or(rest.len()));
         let end = if later.is_empty() { LAST } else { MORE };
         pieces.push(format!("{}{:04}{part}{end}", &hash[..8], pieces.len()));
         rest = later;
