@@ -16,6 +16,10 @@
     {{ return("'" ~ text ~ "'") }}
 {% endmacro %}
 
+{% macro databricks__append_diff_timestamp(text) %}
+    {{ return("timestamp_ntz '" ~ text ~ "'") }}
+{% endmacro %}
+
 
 {# An instant, written as above in UTC, as a literal. #}
 {% macro default__append_diff_instant(text) %}
@@ -382,6 +386,23 @@
 {% endmacro %}
 
 
+{# One statement that puts these columns of the stage in the place of the window's rows, or none. #}
+{% macro default__append_diff_replace_window(table, in_window, stage, columns) %}
+    {{ return(none) }}
+{% endmacro %}
+
+{# `replace where` takes no list of columns. #}
+{% macro databricks__append_diff_replace_window(table, in_window, stage, columns) %}
+    {% set given = columns | map(attribute='name') | map('lower') | list %}
+    {% set values = [] %}
+    {% for column in adapter.get_columns_in_relation(table) %}
+        {% set name = _append_diff_quote(column.name) %}
+        {% do values.append(name if column.name | lower in given else 'null as ' ~ name) %}
+    {% endfor %}
+    {{ return('insert into ' ~ table ~ ' replace where ' ~ in_window ~ ' select ' ~ values | join(', ') ~ ' from ' ~ stage) }}
+{% endmacro %}
+
+
 {# The statement that makes a lasting table from a query, with none of the model's layout. #}
 {% macro default__append_diff_create_scratch(relation, sql) %}
     {{ return('create table ' ~ relation ~ ' as ' ~ sql) }}
@@ -394,6 +415,13 @@
     {% set layout = ", partitioning=array['" ~ partitioning | join("', '") ~ "']" if partitioning else '' %}
     {{ return('create table ' ~ relation ~ " with (table_type='iceberg', is_external=false, location='"
         ~ dbt.escape_single_quotes(location) ~ "'" ~ layout ~ ') as ' ~ sql) }}
+{% endmacro %}
+
+{# Only with column mapping may a name hold a space. #}
+{% macro databricks__append_diff_create_scratch(relation, sql) %}
+    {% set is_mapped = 'delta.columnMapping.mode' in (config.get('tblproperties') or {}) %}
+    {{ return('create table ' ~ relation ~ ' using delta'
+        ~ (" tblproperties ('delta.columnMapping.mode' = 'name')" if is_mapped else '') ~ ' as ' ~ sql) }}
 {% endmacro %}
 
 {% macro clickhouse__append_diff_create_scratch(relation, sql) %}
@@ -449,13 +477,35 @@
     {{ return(existing.is_table and adapter.is_replaceable(existing, partition_by, config.get('cluster_by'))) }}
 {% endmacro %}
 
+{% macro databricks__append_diff_is_replaceable(existing) %}
+    {{ return(existing.is_table and existing.is_delta and not existing.is_shallow_clone) }}
+{% endmacro %}
+
 {% macro snowflake__append_diff_is_replaceable(existing) %}
     {{ return(existing.is_table and not existing.is_iceberg_format and config.get('table_format') != 'iceberg') }}
 {% endmacro %}
 
 
+{# Gives a new table what the adapter's own materializations add once they have made it. #}
+{% macro default__append_diff_finish_table(table) %}
+    {% do create_indexes(table) %}
+{% endmacro %}
+
+{% macro databricks__append_diff_finish_table(table) %}
+    {% do apply_tags(table, config.get('databricks_tags')) %}
+    {% do persist_constraints(table, model) %}
+{% endmacro %}
+
+
 {# Raises an error if the model's table will be one from which rows cannot be deleted. #}
 {% macro default__append_diff_check_table() %}
+{% endmacro %}
+
+{% macro databricks__append_diff_check_table() %}
+    {% if config.get('file_format', 'delta') != 'delta' %}
+        {% do exceptions.raise_compiler_error('Databricks replaces rows only in a Delta table. Take file_format out of '
+            ~ model.name ~ '.') %}
+    {% endif %}
 {% endmacro %}
 
 {% macro athena__append_diff_check_table() %}

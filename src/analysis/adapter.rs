@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use sqlparser::ast::Ident;
 use sqlparser::dialect::{
-    BigQueryDialect, Dialect, DuckDbDialect, GenericDialect, PostgreSqlDialect, RedshiftSqlDialect,
-    SnowflakeDialect,
+    BigQueryDialect, DatabricksDialect, Dialect, DuckDbDialect, GenericDialect, PostgreSqlDialect,
+    RedshiftSqlDialect, SnowflakeDialect,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,6 +16,7 @@ pub enum Adapter {
     /// Athena too.
     Trino,
     BigQuery,
+    Databricks,
     Snowflake,
     Redshift,
     /// Nothing is assumed about it beyond standard SQL.
@@ -29,6 +30,7 @@ impl Adapter {
             "duckdb" => Adapter::DuckDb,
             "trino" | "athena" => Adapter::Trino,
             "bigquery" => Adapter::BigQuery,
+            "databricks" => Adapter::Databricks,
             "snowflake" => Adapter::Snowflake,
             "redshift" => Adapter::Redshift,
             _ => Adapter::Other,
@@ -40,6 +42,7 @@ impl Adapter {
             Adapter::Postgres => &PostgreSqlDialect {},
             Adapter::DuckDb => &DuckDbDialect {},
             Adapter::BigQuery => &BigQueryDialect {},
+            Adapter::Databricks => &DatabricksDialect {},
             Adapter::Snowflake => &SnowflakeDialect {},
             Adapter::Redshift => &RedshiftSqlDialect {},
             Adapter::Trino | Adapter::Other => &GenericDialect {},
@@ -48,7 +51,14 @@ impl Adapter {
 
     /// Whether a select list, and the `where` under it, can use the list's own aliases.
     pub fn has_lateral_aliases(self) -> bool {
-        matches!(self, Adapter::DuckDb | Adapter::Redshift | Adapter::Snowflake | Adapter::Other)
+        matches!(
+            self,
+            Adapter::Databricks
+                | Adapter::DuckDb
+                | Adapter::Redshift
+                | Adapter::Snowflake
+                | Adapter::Other
+        )
     }
 
     /// Whether each instant has a zone of its own, so that equal instants can have different dates.
@@ -65,7 +75,7 @@ impl Adapter {
     /// A name exactly as the engine's catalog holds it.
     pub fn catalog_name(self, text: &str) -> Name {
         let quote = match self {
-            Adapter::BigQuery => Some('`'),
+            Adapter::BigQuery | Adapter::Databricks => Some('`'),
             Adapter::Other if is_plain(text) => None,
             _ => Some('"'),
         };

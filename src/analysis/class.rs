@@ -52,7 +52,9 @@ impl Class {
             "uuid" => Class::Uuid,
             "date" => Class::Date,
             "timestamptz" | "timestamp_tz" | "timestamp_ltz" => Class::Instant,
-            "timestamp" if adapter == Adapter::BigQuery => Class::Instant,
+            "timestamp" if matches!(adapter, Adapter::BigQuery | Adapter::Databricks) => {
+                Class::Instant
+            }
             "timestamp" if data_type.contains("with ") => Class::Instant,
             "timestamp" | "datetime" | "timestamp_ntz" | "timestamp_s" | "timestamp_ms"
             | "timestamp_ns" => Class::Timestamp,

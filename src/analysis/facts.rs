@@ -45,6 +45,9 @@ const REDSHIFT_FUNCTIONS: &str = "\
 select case when p.provolatile = 'i' then 'pure' else 'unstable' end, lower(p.proname), null, p.prosrc \
 from pg_catalog.pg_proc p join pg_catalog.pg_namespace n on n.oid = p.pronamespace where n.nspname <> 'pg_catalog'";
 
+const DATABRICKS_FUNCTIONS: &str = "select 'unstable', lower(routine_name), '', '' \
+from system.information_schema.routines where routine_catalog = current_catalog()";
+
 /// Runs a query. `None` if the engine refuses it.
 pub type RunQuery<'a, E> = &'a mut dyn FnMut(&str) -> Result<Option<Vec<Vec<String>>>, E>;
 
@@ -117,13 +120,20 @@ impl Facts {
                 (facts.lacks_functions, facts.has_collation) = (rows.is_none(), true);
                 facts.learn(rows.unwrap_or_default(), &names, adapter);
             }
+            Adapter::Databricks if has_unknown_call => {
+                let rows = ask(DATABRICKS_FUNCTIONS)?;
+                facts.lacks_functions = rows.is_none();
+                facts.learn(rows.unwrap_or_default(), &names, adapter);
+            }
+            // Its types show their collation.
+            Adapter::Databricks => {}
             // A function of BigQuery's users is named with its dataset, and its one collation
             // folds case, as the hash of a key does.
             Adapter::Trino | Adapter::BigQuery => {}
             // Spark's types show their collation.
             Adapter::Other => {
                 facts.lacks_functions = true;
-                facts.has_collation = !matches!(adapter_name, "spark" | "databricks");
+                facts.has_collation = adapter_name != "spark";
             }
         }
         Ok(facts)

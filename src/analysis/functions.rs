@@ -27,6 +27,11 @@ pub fn pure(name: &str, args: &[Term], adapter: Adapter) -> Option<Class> {
                 _ => Class::Unknown,
             }
         }
+        _ if adapter == Adapter::Databricks
+            && let Some(class) = on_databricks(name, time()) =>
+        {
+            class
+        }
         "coalesce" | "ifnull" | "nvl" | "greatest" | "least" => merged(args),
         "if" | "iff" => merged(args.get(1..)?),
         "nullif" | "abs" | "try" => args.first()?.class(),
@@ -141,6 +146,20 @@ pub fn pure(name: &str, args: &[Term], adapter: Adapter) -> Option<Class> {
     })
 }
 
+/// The functions of time that give another class on Databricks than their namesakes elsewhere.
+fn on_databricks(name: &str, time: Class) -> Option<Class> {
+    Some(match name {
+        "date_trunc" if matches!(time, Class::Date | Class::Instant) => Class::Instant,
+        "to_timestamp" | "try_to_timestamp" | "make_timestamp" | "from_utc_timestamp"
+        | "to_utc_timestamp" => Class::Instant,
+        "convert_timezone" => Class::Timestamp,
+        "add_months" | "trunc" | "date_sub" => Class::Date,
+        "from_unixtime" => Class::Text,
+        "dateadd" | "date_add" | "timestampadd" | "date_trunc" => Class::Unknown,
+        _ => return None,
+    })
+}
+
 /// Whether a date is sure to be a date still, after these arguments have moved it.
 pub fn stays_date(args: &[Term], adapter: Adapter) -> bool {
     let is_whole_days = |arg: &Term| {
@@ -151,7 +170,11 @@ pub fn stays_date(args: &[Term], adapter: Adapter) -> bool {
     match adapter {
         Adapter::Trino => true,
         Adapter::Snowflake | Adapter::BigQuery => args.iter().any(is_whole_days),
-        Adapter::Postgres | Adapter::DuckDb | Adapter::Redshift | Adapter::Other => false,
+        Adapter::Databricks
+        | Adapter::Postgres
+        | Adapter::DuckDb
+        | Adapter::Redshift
+        | Adapter::Other => false,
     }
 }
 
@@ -189,6 +212,7 @@ pub fn unit_argument(name: &str, adapter: Adapter) -> Option<usize> {
         }
         (Adapter::BigQuery, "date_diff") => Some(2),
         (Adapter::Snowflake, "last_day") => Some(1),
+        (Adapter::Databricks, "timestampadd" | "timestampdiff") => Some(0),
         (
             Adapter::Redshift | Adapter::Snowflake | Adapter::Other,
             "dateadd" | "datediff" | "date_part" | "timestampadd",
@@ -261,8 +285,11 @@ pub fn is_random(name: &str) -> bool {
     const BIGQUERY: &str = "generate_uuid";
     const SNOWFLAKE: &str = "uuid_string uniform normal zipf randstr getnextval encrypt encrypt_raw \
         current_session current_statement current_transaction last_query_id last_transaction";
+    const DATABRICKS: &str = "spark_partition_id input_file_name aes_encrypt reflect try_reflect \
+        java_method http_request ai_query ai_gen ai_classify ai_extract ai_summarize ai_translate \
+        ai_mask ai_similarity ai_fix_grammar ai_analyze_sentiment ai_parse_document";
     const OTHERS: &str = "randn newid generateuuidv4 rand64";
-    [POSTGRES, DUCKDB, TRINO, BIGQUERY, SNOWFLAKE, OTHERS]
+    [POSTGRES, DUCKDB, TRINO, BIGQUERY, SNOWFLAKE, DATABRICKS, OTHERS]
         .iter()
         .any(|names| is_listed(names, name))
 }
@@ -317,6 +344,7 @@ pub fn is_pseudo_column(name: &str) -> bool {
         "_file_name",
         "filename",
         "file_row_number",
+        "_metadata",
     ];
     name.contains('$') || NAMES.iter().any(|known| known.eq_ignore_ascii_case(name))
 }

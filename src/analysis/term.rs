@@ -320,6 +320,10 @@ fn class_of(form: &Form, args: &[Term], adapter: Adapter) -> Option<Class> {
             ("+", Class::Date, Class::Other) if matches!(args[1], Term::Column(_)) => {
                 Class::Unknown
             }
+            // It is a date or an instant, by the interval's units.
+            ("+" | "-", Class::Date, Class::Other) if adapter == Adapter::Databricks => {
+                Class::Unknown
+            }
             ("+" | "-", Class::Date, Class::Other)
                 if adapter == Adapter::BigQuery || !functions::stays_date(args, adapter) =>
             {

@@ -233,6 +233,12 @@ fn function<'t>(name: &str, call: &'t Call, adapter: Adapter) -> Option<(Operati
         other => other,
     };
     let (operation, time) = match (name, &call.args[..]) {
+        // These give text, take Java's patterns or start from the session's zone.
+        ("from_unixtime" | "to_char" | "to_varchar" | "date_format" | "convert_timezone", _)
+            if adapter == Adapter::Databricks =>
+        {
+            return None;
+        }
         ("date" | "to_date", [time]) => (ToDate, time),
         ("trunc", [time]) if adapter == Adapter::Redshift && time.class() == Class::Timestamp => {
             (ToDate, time)

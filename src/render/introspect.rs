@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::sql::Relation;
 use crate::sync::lock;
-use crate::warehouse::{Column, Connection, Fault, Rows, SqlResult, Warehouse};
+use crate::warehouse::{Column, Connection, Dialect, Fault, Rows, SqlResult, Warehouse};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,15 +67,22 @@ impl<'a> Live<'a> {
                 dialect.list_relations(session, relation, Some(&relation.name))
             }
             Question::Query(sql) => dialect.query_read_only(session, sql),
-            Question::Columns(relation) => {
-                let row = |Column { name, data_type }| {
-                    vec![Some(name), dialect.reported_type(&data_type.to_lowercase())]
-                };
-                let rows = dialect.columns(session, relation)?.into_iter().map(row).collect();
-                Ok(Rows { rows, ..Rows::default() })
-            }
+            Question::Columns(relation) => reported_columns(dialect, session, relation),
         }
     }
+}
+
+/// The answer to `Question::Columns`.
+pub fn reported_columns(
+    dialect: &dyn Dialect,
+    session: &mut dyn Connection,
+    relation: &Relation,
+) -> SqlResult<Rows> {
+    let row = |Column { name, data_type }| {
+        vec![Some(name), dialect.reported_type(&data_type.to_lowercase())]
+    };
+    let rows = dialect.columns(session, relation)?.into_iter().map(row).collect();
+    Ok(Rows { rows, ..Rows::default() })
 }
 
 impl Introspect for Live<'_> {

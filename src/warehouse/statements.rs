@@ -51,6 +51,26 @@ pub fn renames(engine: &(impl Engine + ?Sized), exchange: &Exchange) -> Vec<Stri
     retire.chain([engine.rename(incoming, live)]).collect()
 }
 
+/// For a swap that overwrites the live table: whether its rows are neither the old table's nor the incoming one's.
+pub fn has_late_writes(
+    engine: &impl Engine,
+    connection: &mut dyn Connection,
+    exchange: &Exchange,
+) -> SqlResult<bool> {
+    let mut digest = |table: &Relation| {
+        let checksum = engine.checksum(&engine.columns(connection, table)?);
+        let query = format!("select count(*), {checksum} from {}", engine.relation_sql(table));
+        connection.query(&query).map(|found| found.rows)
+    };
+    let now = digest(&exchange.live)?;
+    for other in exchange.old.iter().chain([&exchange.incoming]) {
+        if digest(other)? == now {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
 pub fn execute_each(
     connection: &mut dyn Connection,
     statements: impl IntoIterator<Item = String>,

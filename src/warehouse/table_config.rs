@@ -136,6 +136,11 @@ impl Contract {
         }
     }
 
+    /// Those of the columns and of the table, as SQL.
+    pub(super) fn all_constraints(&self) -> impl Iterator<Item = &String> {
+        self.columns.iter().flat_map(|column| &column.constraints).chain(&self.constraints)
+    }
+
     /// What goes in the parentheses of `create table`, with the constraints that the engine has.
     pub(super) fn definitions(&self, dialect: &dyn Dialect, has: fn(&str) -> bool) -> String {
         let supported = |all: &[String]| -> Vec<String> {

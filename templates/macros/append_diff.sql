@@ -78,7 +78,7 @@
     {% else %}
         {% do _append_diff_drop(stage) %}
     {% endif %}
-    {% do create_indexes(table) %}
+    {% do adapter.dispatch('append_diff_finish_table')(table) %}
 {% endmacro %}
 
 
@@ -105,15 +105,17 @@
             {% do _append_diff_warn_of_hole(table, time, window) %}
         {% endif %}
         {% set in_window = _append_diff_between(time.column, time.type, window.start, window.end, window.zone) %}
-        {% do _append_diff_swap_window(table, in_window, _append_diff_insert(table, stage, columns), _append_diff_batches(stage)) %}
+        {% do _append_diff_swap_window(table, in_window, stage, columns) %}
     {% endif %}
     {% do _append_diff_drop(stage) %}
 {% endmacro %}
 
 
-{% macro _append_diff_swap_window(table, in_window, insert, batches) %}
+{% macro _append_diff_swap_window(table, in_window, stage, columns) %}
+    {% set insert, batches = _append_diff_insert(table, stage, columns), _append_diff_batches(stage) %}
     {% set delete = 'delete from ' ~ table ~ ' where ' ~ in_window %}
-    {% set script = adapter.dispatch('append_diff_script')([delete, insert]) %}
+    {% set script = adapter.dispatch('append_diff_replace_window')(table, in_window, stage, columns)
+        or adapter.dispatch('append_diff_script')([delete, insert]) %}
     {% if script %}
         {% call statement('main') %} {{ script }} {% endcall %}
         {{ return(none) }}

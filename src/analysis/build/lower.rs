@@ -288,7 +288,11 @@ impl Builder<'_> {
         let name = name.rsplit('.').next().unwrap_or(name).trim_matches('"');
         matches!(
             self.plan.adapter,
-            Adapter::Postgres | Adapter::DuckDb | Adapter::Redshift | Adapter::Other
+            Adapter::Databricks
+                | Adapter::Postgres
+                | Adapter::DuckDb
+                | Adapter::Redshift
+                | Adapter::Other
         ) && !functions::is_random(name)
             && self.question.aggregates.is_none_or(|listed| listed.iter().any(|one| one == name))
     }

@@ -67,6 +67,14 @@ const TRINO: &[Function] = &[
 const BIGQUERY: &[Function] =
     &[("current_datetime", WORD, ClockValue::Timestamp), ("current_time", WORD, ClockValue::Time)];
 
+const DATABRICKS: &[Function] = &[
+    ("localtimestamp", CALL, ClockValue::Timestamp),
+    ("current_time", WORD, ClockValue::Other),
+    ("now", CALL, ClockValue::Instant),
+    ("getdate", CALL, ClockValue::Instant),
+    ("curdate", CALL, ClockValue::Date),
+];
+
 const SNOWFLAKE: &[Function] = &[
     ("localtimestamp", WORD, ClockValue::Instant),
     ("localtime", WORD, ClockValue::Time),
@@ -103,6 +111,7 @@ fn functions(adapter: Adapter) -> impl Iterator<Item = &'static Function> {
         Adapter::DuckDb => DUCKDB,
         Adapter::Trino => TRINO,
         Adapter::BigQuery => BIGQUERY,
+        Adapter::Databricks => DATABRICKS,
         Adapter::Snowflake => SNOWFLAKE,
         Adapter::Redshift => REDSHIFT,
         Adapter::Other => OTHER,
@@ -113,7 +122,7 @@ fn functions(adapter: Adapter) -> impl Iterator<Item = &'static Function> {
 
 /// Whether some engine reads the clock by this name, which is in lower case.
 pub fn is_clock(name: &str) -> bool {
-    let lists = [STANDARD, POSTGRES, DUCKDB, TRINO, BIGQUERY, SNOWFLAKE, OTHER];
+    let lists = [STANDARD, POSTGRES, DUCKDB, TRINO, BIGQUERY, DATABRICKS, SNOWFLAKE, OTHER];
     lists.into_iter().flatten().any(|function| function.0 == name)
 }
 
@@ -181,7 +190,7 @@ fn reading_at(code: &[Token], at: usize, adapter: Adapter) -> Option<Reading> {
 /// Postgres takes `'today'` for a time wherever one is expected, which the text does not show.
 fn is_relative_time(literal: &str, adapter: Adapter) -> bool {
     let mut words = literal.trim_matches('\'').split_whitespace();
-    matches!(adapter, Adapter::Postgres | Adapter::Redshift | Adapter::Other)
+    matches!(adapter, Adapter::Databricks | Adapter::Postgres | Adapter::Redshift | Adapter::Other)
         && words.next().is_some_and(is_relative_day)
         && words.all(|word| word.contains(':'))
 }
@@ -194,7 +203,7 @@ pub fn is_relative_day(text: &str) -> bool {
 /// Functions that read the clock in place of an argument that is left out.
 fn reads_clock_by_default(name: &str, arguments: &[Token], adapter: Adapter) -> bool {
     match (name, adapter) {
-        ("unix_timestamp", Adapter::Other) => {
+        ("unix_timestamp", Adapter::Databricks | Adapter::Other) => {
             arguments.first().is_some_and(|next| next.text == ")")
         }
         ("age", Adapter::Postgres | Adapter::Redshift | Adapter::DuckDb) => {
@@ -215,7 +224,7 @@ pub fn instant_query(adapter: Adapter) -> Option<&'static str> {
         Adapter::Postgres => "select cast(extract(epoch from now()) * 1000000 as bigint)",
         Adapter::DuckDb => "select epoch_us(now())",
         Adapter::Trino => "select cast(to_unixtime(current_timestamp) * 1000 as bigint) * 1000",
-        Adapter::BigQuery => "select unix_micros(current_timestamp())",
+        Adapter::BigQuery | Adapter::Databricks => "select unix_micros(current_timestamp())",
         Adapter::Snowflake => {
             "select cast(date_part(epoch_millisecond, current_timestamp()) as bigint) * 1000"
         }
@@ -255,6 +264,7 @@ impl Reading {
             Adapter::Postgres | Adapter::DuckDb | Adapter::Redshift => {
                 format!("cast('{utc}+00' as timestamptz)")
             }
+            Adapter::Databricks => format!("timestamp '{utc}+00:00'"),
             Adapter::Snowflake => format!("cast('{utc} +00:00' as timestamp_ltz)"),
             Adapter::Trino => {
                 let utc = instant.strftime("%Y-%m-%d %H:%M:%S%.3f");
@@ -268,6 +278,7 @@ impl Reading {
             (ClockValue::Instant, Adapter::Snowflake) => cast(format!("timestamp_ltz{digits}")),
             (ClockValue::Instant, _) => cast(format!("timestamp{digits} with time zone")),
             (ClockValue::Date, _) => cast("date".into()),
+            (ClockValue::Timestamp, Adapter::Databricks) => cast("timestamp_ntz".into()),
             (ClockValue::Timestamp, _) => cast(format!("timestamp{digits}")),
             (ClockValue::Seconds, _) => {
                 Some(format!("date_trunc('second', cast({instant} as timestamp))"))

@@ -28,7 +28,7 @@ pub struct Merge {
 }
 
 /// Settings that make a merge do more than replace whole rows.
-const PARTIAL_MERGES: [&str; 12] = [
+const PARTIAL_MERGES: [&str; 19] = [
     "merge_update_columns",
     "merge_exclude_columns",
     "merge_clauses",
@@ -41,6 +41,13 @@ const PARTIAL_MERGES: [&str; 12] = [
     "delete_condition",
     "insert_condition",
     "update_condition",
+    "matched_condition",
+    "not_matched_condition",
+    "not_matched_by_source_action",
+    "skip_matched_step",
+    "skip_not_matched_step",
+    "source_alias",
+    "target_alias",
 ];
 
 /// The columns of `unique_key`, or None if it has none, or has an expression.
@@ -127,6 +134,9 @@ impl Strategy {
             .ok_or_else(|| refusal("has a unique_key that is not made of its columns".into()))?;
         let listed = ["predicates", "incremental_predicates"].map(|key| node.setting(key));
         let listed = listed.into_iter().find(|value| !value.is_null()).unwrap_or_default();
+        if !updates && !listed.is_null() && engine.filters_new_rows() {
+            return Err(refusal("sets `incremental_predicates`".into()));
+        }
         let predicates = listed
             .as_array()
             .into_iter()
@@ -139,10 +149,11 @@ impl Strategy {
             key,
             predicates: predicates.map(str::to_owned).collect(),
             updates,
-            nulls_match: updates
-                && truthy_nulls
-                && engine.has_dbts_own_merge()
-                && node.setting("unique_key").is_string(),
+            nulls_match: engine.matches_null_keys()
+                || (updates
+                    && truthy_nulls
+                    && engine.has_dbts_own_merge()
+                    && node.setting("unique_key").is_string()),
         }))
     }
 

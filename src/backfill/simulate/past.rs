@@ -14,7 +14,7 @@ use crate::backfill::model::Renderers;
 use crate::backfill::session::Session;
 use crate::error::{Error, Result};
 use crate::project::Node;
-use crate::render::introspect::{Answer, Introspect, Question};
+use crate::render::introspect::{Answer, Introspect, Question, reported_columns};
 use crate::render::{Rendered, Renderer, Request, Unrendered};
 use crate::sql::{Relation, subquery};
 use crate::sync::lock;
@@ -191,7 +191,7 @@ impl Introspect for PastAnswers<'_, '_, '_> {
                 let sql = past.rewritten(sql)?;
                 engine.query_read_only(past.session, &sql)
             }
-            Question::Columns(_) => return Ok(None),
+            Question::Columns(relation) => reported_columns(engine, past.session, relation),
         };
         match rows {
             Err(error) if error.fault == Fault::User => Ok(Some(Err(error.message))),

@@ -16,6 +16,8 @@ use crate::render::writes::WRITING_METHODS;
 use crate::sync::lock;
 use crate::words::is_listed;
 
+const OF_A_SQL_WAREHOUSE: &str = "insert_by_name insert_by_name_replace_where replace_on";
+
 pub(super) struct AdapterObject(pub Arc<NodeScope>);
 
 pub fn now(adapter: AdapterKind) -> Res<&'static str> {
@@ -63,7 +65,7 @@ impl Py for AdapterObject {
     fn methods(&self) -> &'static str {
         "dispatch type quote get_relation get_columns_in_relation execute add_query commit \
         quote_as_configured check_schema_exists get_missing_columns verify_database \
-        list_relations_without_caching table_format is_ducklake use_show_apis \
+        list_relations_without_caching table_format is_ducklake has_dbr_capability use_show_apis \
         create_schema drop_schema drop_relation rename_relation truncate_relation \
         expand_target_column_types alter_column_type"
     }
@@ -142,6 +144,21 @@ impl Py for AdapterObject {
                         .contains("ducklake") =>
             {
                 Ok(false.into())
+            }
+            // The macros of Databricks's strategies ask this. Only a cluster can lack these.
+            "has_dbr_capability"
+                if args
+                    .positional
+                    .first()
+                    .and_then(Value::as_str)
+                    .is_some_and(|it| is_listed(OF_A_SQL_WAREHOUSE, it))
+                    && scope
+                        .setup()
+                        .target
+                        .text(&["http_path"])
+                        .is_some_and(|it| it.contains("/warehouses/")) =>
+            {
+                Ok(true.into())
             }
             "commit" => args.give(none()),
             _ if is_listed(WRITING_METHODS, name) => {

@@ -106,7 +106,7 @@ impl NodeScope {
 
     fn folds(&self, part: usize) -> bool {
         match self.setup().adapter {
-            AdapterKind::Athena | AdapterKind::Trino => true,
+            AdapterKind::Athena | AdapterKind::Databricks | AdapterKind::Trino => true,
             _ => !self.setup().quoting[part],
         }
     }

@@ -1,7 +1,7 @@
 //! dbt's `Column`, with each adapter's differences.
 
 use super::setup::AdapterKind::{
-    self, Athena, BigQuery, DuckDb, Other, Postgres, Redshift, Snowflake, Trino,
+    self, Athena, BigQuery, Databricks, DuckDb, Other, Postgres, Redshift, Snowflake, Trino,
 };
 use crate::render::python::{
     Args, Module, Py, Res, Value, as_int, as_str, cast, function, given, invalid, none, object,
@@ -37,6 +37,8 @@ pub fn class(adapter: AdapterKind) -> Value {
 
 pub fn translate_type(adapter: AdapterKind, label: &str) -> String {
     match (label.to_uppercase().as_str(), adapter) {
+        ("LONG", Databricks) => "bigint",
+        (_, Databricks) => return label.to_lowercase(),
         ("STRING", Trino) | ("STRING" | "TEXT", Athena) => "VARCHAR",
         ("TEXT", BigQuery) => "STRING",
         ("FLOAT", BigQuery) => "FLOAT64",
@@ -79,6 +81,7 @@ fn class_method(adapter: AdapterKind, name: &str, args: Args) -> Res {
         "numeric_type" => {
             let [dtype, precision, scale] = args.exactly(["dtype", "precision", "scale"])?;
             let precision = (adapter != BigQuery).then_some(precision);
+            let dtype = if adapter == Databricks { "decimal".into() } else { dtype };
             numeric_type(as_str(&dtype)?, precision, Some(scale))?.into()
         }
         "create" => {
@@ -194,6 +197,7 @@ impl ColumnObject {
             {
                 Err(unsupported(format!("the type `{name}`")))
             }
+            (Databricks, ..) => Ok(translate_type(Databricks, &self.dtype)),
             (BigQuery, ..)
             | (Postgres, "text", _)
             | (Postgres, "character varying", None)
@@ -233,7 +237,7 @@ impl Py for ColumnObject {
         match (name, name.strip_prefix("is_")) {
             (_, Some(class)) => args.give(self.is(class)),
             ("string_size", _) => args.give(self.string_size()?),
-            ("literal", _) if self.adapter != BigQuery => {
+            ("literal", _) if !matches!(self.adapter, BigQuery | Databricks) => {
                 Ok(format!("{}::{}", to_str(&args.exactly(["value"])?[0])?, self.data_type()?)
                     .into())
             }
@@ -249,14 +253,14 @@ impl Py for ColumnObject {
         Ok(Some(match (name, at) {
             (_, Some(at)) => self.fields()[at].clone(),
             ("name", _) => self.name.clone(),
-            ("quoted", _) if self.adapter == BigQuery => {
+            ("quoted", _) if matches!(self.adapter, BigQuery | Databricks) => {
                 format!("`{}`", to_str(&self.name)?).into()
             }
             ("expanded_data_type", _) if self.adapter == Snowflake => return Err(self.lacks(name)),
             ("quoted", _) => crate::sql::quote(&to_str(&self.name)?).into(),
             ("data_type" | "expanded_data_type", _) => self.data_type()?.into(),
             _ if is_listed("fields flatten is_struct can_expand_to TYPE_LABELS", name)
-                || matches!(self.adapter, Athena | BigQuery | Snowflake) =>
+                || matches!(self.adapter, Athena | BigQuery | Databricks | Snowflake) =>
             {
                 return Err(self.lacks(name));
             }

@@ -98,6 +98,10 @@ impl Config {
             ("pre_hook" | "post_hook" | "pre-hook" | "post-hook", _) => {
                 Err(unsupported("reading hooks from `config`"))
             }
+            (_, None) if name.starts_with("__dbt_internal_microbatch") => {
+                let config = ops::attr(&self.0.model_dict()?, "config")?;
+                cast::<Dict>(&config).map_or(Ok(None), |config| config.get(&name.into()))
+            }
             (_, found) => Ok(found),
         }
     }

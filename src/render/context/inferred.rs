@@ -31,7 +31,7 @@ impl NodeScope {
         let column = |row: Vec<Option<String>>| {
             let [name, data_type] = [0, 1].map(|at| row.get(at).cloned().flatten());
             let name = name.unwrap_or_default();
-            let mark = if adapter == AdapterKind::BigQuery { '`' } else { '"' };
+            let mark = Relation::new(self.setup(), Default::default()).quote_mark;
             let make = |data_type: String| {
                 let arguments = Args::of([Value::from(name.as_str()), data_type.into()]);
                 ops::call(&super::column::class(adapter), arguments)

@@ -205,7 +205,10 @@ impl Py for Relation {
             }
             _ if matches!(
                 self.adapter,
-                AdapterKind::Athena | AdapterKind::BigQuery | AdapterKind::Other
+                AdapterKind::Athena
+                    | AdapterKind::BigQuery
+                    | AdapterKind::Databricks
+                    | AdapterKind::Other
             ) =>
             {
                 return Err(self.lacks(name));
@@ -291,6 +294,7 @@ impl Relation {
         match self.adapter {
             AdapterKind::Athena => Ok("AthenaRelation"),
             AdapterKind::BigQuery => Ok("BigQueryRelation"),
+            AdapterKind::Databricks => Ok("DatabricksRelation"),
             AdapterKind::DuckDb => Ok("DuckDBRelation"),
             AdapterKind::Snowflake => Ok("SnowflakeRelation"),
             AdapterKind::Postgres => Ok("PostgresRelation"),

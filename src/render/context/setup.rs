@@ -18,6 +18,7 @@ use crate::window::Clock;
 pub enum AdapterKind {
     Athena,
     BigQuery,
+    Databricks,
     DuckDb,
     Postgres,
     Redshift,
@@ -87,6 +88,7 @@ impl Setup {
             adapter: match adapter {
                 "athena" => AdapterKind::Athena,
                 "bigquery" => AdapterKind::BigQuery,
+                "databricks" => AdapterKind::Databricks,
                 "duckdb" => AdapterKind::DuckDb,
                 "postgres" => AdapterKind::Postgres,
                 "redshift" => AdapterKind::Redshift,

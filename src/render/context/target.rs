@@ -26,6 +26,7 @@ fn shown_keys(adapter: AdapterKind) -> &'static str {
         }
         AdapterKind::Athena => "database schema region_name work_group s3_staging_dir s3_data_dir",
         AdapterKind::BigQuery => "database schema project dataset location method",
+        AdapterKind::Databricks => "database schema catalog host http_path",
         AdapterKind::Snowflake => "database schema account user warehouse role query_tag",
         AdapterKind::Redshift => "host port user database schema dbname cluster_id role",
         AdapterKind::Other => "database schema",

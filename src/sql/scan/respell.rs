@@ -1,7 +1,9 @@
 //! Rewrites an engine's own strings and comments as the standard's, which `tokens` reads. The SQL
 //! means what it did: no backslash stands before a quote, and each comment ends where it seems to.
 
-use sqlparser::dialect::{Dialect, PostgreSqlDialect, RedshiftSqlDialect, SnowflakeDialect};
+use sqlparser::dialect::{
+    DatabricksDialect, Dialect, PostgreSqlDialect, RedshiftSqlDialect, SnowflakeDialect,
+};
 use sqlparser::tokenizer::{Token, Whitespace};
 
 use super::edited;
@@ -11,6 +13,8 @@ use super::lexer::{GoogleSql, in_word, lex_leniently};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Lexicon {
     BigQuery,
+    /// Its comments nest too.
+    Databricks,
     /// DuckDB's too. Its comments nest.
     Postgres,
     Redshift,
@@ -22,6 +26,7 @@ impl Lexicon {
     pub fn respell(self, sql: String) -> String {
         let dialect: &dyn Dialect = match self {
             Lexicon::BigQuery => &GoogleSql,
+            Lexicon::Databricks => &DatabricksDialect,
             Lexicon::Postgres if sql.matches("/*").count() < 2 => return sql,
             Lexicon::Postgres => &PostgreSqlDialect {},
             Lexicon::Redshift if !sql.contains("\\'") && sql.matches("/*").count() < 2 => {
@@ -40,10 +45,26 @@ impl Lexicon {
                     format!(" -- {text}")
                 }
                 Token::Whitespace(Whitespace::MultiLineComment(body))
-                    if matches!(self, Lexicon::Postgres | Lexicon::Redshift)
-                        && body.contains("*/") =>
+                    if matches!(
+                        self,
+                        Lexicon::Databricks | Lexicon::Postgres | Lexicon::Redshift
+                    ) && body.contains("*/") =>
                 {
                     format!("/*{} */", body.replace("/*", "/ *").replace("*/", "* /"))
+                }
+                Token::SingleQuotedString(_) | Token::DoubleQuotedString(_)
+                    if self == Lexicon::Databricks =>
+                {
+                    let prefix =
+                        &sql[sql[..bytes.start].trim_end_matches(in_word).len()..bytes.start];
+                    let escaped =
+                        respelled_escape(&unescaped_quotes(text, r"\u0027"), r#"\""#, r"\u0022");
+                    match prefix.eq_ignore_ascii_case("r") {
+                        // A raw string has no escapes, so it ends where the tokenizer has gone on.
+                        true if escaped != text => break,
+                        true => continue,
+                        false => escaped,
+                    }
                 }
                 Token::SingleQuotedString(_)
                     if matches!(self, Lexicon::Redshift | Lexicon::Snowflake) =>
@@ -71,7 +92,11 @@ impl Lexicon {
 
 /// `text` with `quote` for each `\'`.
 fn unescaped_quotes(text: &str, quote: &str) -> String {
-    let between_backslashes = text.split(r"\\").map(|part| part.replace(r"\'", quote));
+    respelled_escape(text, r"\'", quote)
+}
+
+fn respelled_escape(text: &str, escape: &str, spelling: &str) -> String {
+    let between_backslashes = text.split(r"\\").map(|part| part.replace(escape, spelling));
     between_backslashes.collect::<Vec<_>>().join(r"\\")
 }
 
@@ -117,6 +142,11 @@ mod tests {
                 r#"'it''s', 'it''s', "it's", $$\'$$  -- // it's"#,
             ),
             ("bigquery", r#"r'\'', b'\'', "", '''a'''"#, r"'\\\x27', b'\x27', '', '''a'''"),
+            (
+                "databricks",
+                r#"'it\'s', "\"x\\", r'\d', /* /* ' */ */ r'\', '\\'"#,
+                r#"'it\u0027s', "\u0022x\\", r'\d', /* / * ' * /  */ r'\', '\\'"#,
+            ),
             ("duckdb", "/* a /* it's */ b */ '/* /* */'", "/* a / * it's * / b  */ '/* /* */'"),
             ("redshift", r"'it\'s', 'a\\', 1 // 2", r"'it''s', 'a\\', 1 // 2"),
             ("postgres", r"'a\', 1 # 2", r"'a\', 1 # 2"),

@@ -9,6 +9,16 @@ pub trait Habits {
         "microbatch"
     }
 
+    /// Whether its `merge` and `delete+insert` take two NULL keys for the same, whatever dbt's flags say.
+    fn matches_null_keys(&self) -> bool {
+        false
+    }
+
+    /// Whether its `delete+insert` tests `incremental_predicates` on the new rows, and not on the table's.
+    fn filters_new_rows(&self) -> bool {
+        false
+    }
+
     /// The strategy that a new model gets to replace rows by key.
     fn scaffold_strategy(&self) -> &'static str {
         "delete+insert"

@@ -3,6 +3,7 @@
 
 mod athena;
 mod bigquery;
+mod databricks;
 mod duckdb;
 mod portable;
 mod postgres;
@@ -51,8 +52,9 @@ fn adapter(name: &str) -> Registration {
             from_dbt_2: bigquery::profile::from_dbt_2,
         },
         "databricks" => Registration {
-            from_dbt_2: portable::databricks_from_dbt_2,
-            ..bridged(&portable::DATABRICKS)
+            engine: |_| Some(&databricks::Databricks),
+            from_dbt_2: databricks::profile::from_dbt_2,
+            ..bridged(&databricks::Databricks)
         },
         "duckdb" => Registration {
             engine: |_| Some(&duckdb::DuckDb),
@@ -89,7 +91,7 @@ fn adapter(name: &str) -> Registration {
             connector: |_| Box::new(trino::Client::new(Family::Trino)),
             ..bridged(&trino::TRINO)
         },
-        _ => bridged(&portable::ANY),
+        _ => bridged(&portable::Portable),
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::shop::{self, DAILY, TODAY, one_shot, run};
-use super::{Cloud, Service, on_each_service};
+use super::{Cloud, on_each_service};
 
 on_each_service!(check_and_repair);
 
@@ -14,7 +14,7 @@ fn check_and_repair(cloud: &Cloud) {
         |words: &[&str]| run(cloud, &[words, &models[..], &["--renderer", "native"]].concat());
     with(&["backfill"]).ok();
     with(&["check"]).ok().says("3 same");
-    if matches!(cloud.service, Service::BigQuery | Service::Snowflake) {
+    if cloud.has_estimates() {
         with(&["check", "--dry-run"]).ok().says("it would read");
         with(&["check", "--max-bytes", "1"]).exits(1).says("--max-bytes is");
     }

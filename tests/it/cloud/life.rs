@@ -26,6 +26,11 @@ fn errors(service: Service) -> [(&'static str, &'static str); 3] {
                 "Exceeded rate limits: too many table update operations for this table",
             ),
         ],
+        Service::Databricks => [
+            ("INSUFFICIENT_PERMISSIONS", "Access Denied"),
+            ("QUERY_EXECUTION_TIMEOUT_EXCEEDED", "Query execution was cancelled due to a timeout"),
+            ("DELTA_CONCURRENT_APPEND.WITHOUT_HINT", "Files were added by a concurrent update"),
+        ],
         Service::Snowflake => [
             ("3001", "Access Denied"),
             ("630", "Statement reached its statement or warehouse timeout"),
@@ -51,6 +56,7 @@ fn errors(service: Service) -> [(&'static str, &'static str); 3] {
 fn quota_error(service: Service) -> (&'static str, &'static str) {
     match service {
         Service::BigQuery => ("quotaExceeded", "Quota exceeded: Your project exceeded quota"),
+        Service::Databricks => ("QUOTA_EXCEEDED", "The schema has reached its quota of tables"),
         Service::Snowflake => ("90064", "resource monitor 'MONTHLY' has exceeded its quota"),
         Service::Redshift => {
             ("XX000", "Transaction is aborted due to exceeding the disk space quota")
@@ -71,7 +77,7 @@ fn life(cloud: &Cloud) {
     let stale = change_events(cloud);
 
     a_denial_names_its_grant(cloud);
-    if matches!(cloud.service, Service::BigQuery | Service::Snowflake) {
+    if cloud.has_estimates() {
         the_bill_is_limited(cloud);
     }
 
@@ -138,6 +144,11 @@ fn a_denial_names_its_grant(cloud: &Cloud) {
             "Access Denied: Table local:$schema.daily: Permission bigquery.rowAccessPolicies.list denied",
             "grant this account bigquery.rowAccessPolicies.list on Table local:$schema.daily",
         ),
+        Service::Databricks => (
+            r"create table if not exists \S*$schema",
+            "Insufficient privileges: User does not have CREATE TABLE on Schema 'main.$schema'.",
+            "grant create table on schema `main`.`$schema` to `dbt`",
+        ),
         Service::Snowflake => (
             r"(?i)create table if not exists \S*$schema",
             "SQL access control error: Insufficient privileges to operate on schema '$schema'",
@@ -200,6 +211,11 @@ fn give_table_metadata(cloud: &Cloud) {
             "alter table $schema.daily set options (description = 'By hand')",
             "alter table $schema.daily add primary key (day, user_id) not enforced",
         ],
+        Service::Databricks => &[
+            "comment on table $schema.daily is 'By hand'",
+            "grant select on table $schema.daily to analyst",
+            "alter table $schema.daily add constraint daily_pk primary key (day, user_id)",
+        ],
         Service::Snowflake => &[
             "comment on table $schema.daily is 'By hand'",
             "grant select on table $schema.daily to role analyst",
@@ -223,6 +239,15 @@ fn has_table_metadata(cloud: &Cloud) {
             );
             assert_eq!(table["timePartitioning"]["field"], "day");
             assert_eq!(table["clustering"]["fields"], json!(["user_id"]));
+        }
+        Service::Databricks => {
+            let shown =
+                ["show grants on", "show create table", "describe table", "describe detail"];
+            let shown =
+                shown.map(|show| cloud.sql(&format!("{show} $schema.daily"))).concat().concat();
+            for kept in ["analyst|SELECT", "primary key", "Comment|By hand", "['day']"] {
+                assert!(shown.contains(kept), "{kept} in {shown}");
+            }
         }
         Service::Snowflake => {
             assert_eq!(
@@ -252,6 +277,11 @@ fn broken_swaps_are_finished(cloud: &Cloud) {
             r"patch $schema\.daily$",
             r"drop table if exists \S*$schema\S*daily_refresh`",
         ],
+        Service::Databricks => &[
+            r"$schema`.`daily_replaced` deep clone",
+            r"$schema`.`daily` replace where",
+            r"drop table if exists \S*$schema`.`daily_refresh`",
+        ],
         Service::Snowflake => &[
             r#"(?i)$schema"."DAILY" swap with"#,
             r#"(?i)$schema"."DAILY_REPLACED" swap with"#,
@@ -269,7 +299,7 @@ fn broken_swaps_are_finished(cloud: &Cloud) {
         let rows = cloud.sql(DAILY);
         assert!(rows == stale || rows == cloud.sql(&one_shot(TODAY)), "after {step}");
     }
-    if cloud.service == Service::BigQuery {
+    if matches!(cloud.service, Service::BigQuery | Service::Databricks) {
         // The resume overwrites the live table once more, so it must first save this row.
         cloud.sql("insert into $schema.daily values (date '2024-03-13', 99, 1)");
         run(cloud, &["backfill", "daily"]).ok().says("daily_displaced");
@@ -328,6 +358,9 @@ fn what_a_swap_would_lose_is_refused(cloud: &Cloud) {
             ],
             "row access policy mine",
         ),
+        Service::Databricks => {
+            (&["alter table $schema.daily set row filter mine on (user_id)"], "the row filter mine")
+        }
         Service::Snowflake => (&["create stream news on table $schema.daily"], "the stream NEWS"),
         Service::Redshift => {
             (&["alter datashare sales add table $schema.daily"], "the datashare sales")

@@ -106,6 +106,7 @@ fn a_failed_insert_loses_nothing(cloud: &Cloud) {
         Service::Athena => "EXCEEDED_LOCAL_MEMORY_LIMIT",
         Service::BigQuery => "resourcesExceeded",
         Service::Redshift => "53200",
+        Service::Databricks => "QUERY_EXECUTION_TIMEOUT_EXCEEDED",
         Service::Snowflake => "630",
     };
     let before = cloud.sql("select * from $schema.first_seen");

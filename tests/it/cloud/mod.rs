@@ -3,6 +3,7 @@
 mod bigquery;
 mod check;
 mod crash;
+mod databricks;
 mod dbt_2;
 mod doctor;
 mod life;
@@ -27,7 +28,7 @@ use crate::support::{Lab, is_soak, need};
 /// Makes the tests for each service from `fn NAME(&Cloud)`.
 macro_rules! on_each_service {
     ($name:ident) => {
-        on_each_service!($name, bigquery: BigQuery, snowflake: Snowflake, athena: Athena, redshift: Redshift);
+        on_each_service!($name, bigquery: BigQuery, databricks: Databricks, snowflake: Snowflake, athena: Athena, redshift: Redshift);
     };
     ($name:ident, $($test:ident: $service:ident),+) => {$(
         #[test]
@@ -43,6 +44,7 @@ use on_each_service;
 enum Service {
     Athena,
     BigQuery,
+    Databricks,
     Redshift,
     Snowflake,
 }
@@ -59,7 +61,8 @@ impl Cloud {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let port = need(&format!("{service:?}_PORT").to_uppercase())?;
         let mut lab = Lab::offline();
-        lab.dbt = need("CLOUD_DBT")?.into();
+        let dbt = if service == Service::Databricks { "DATABRICKS_DBT" } else { "CLOUD_DBT" };
+        lab.dbt = need(dbt)?.into();
         lab.schema =
             format!("t{}_{:02}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
         let cloud = Cloud { service, lab, port };
@@ -79,6 +82,13 @@ impl Cloud {
             Service::BigQuery => format!(
                 "type: bigquery, method: oauth-secrets, token: dummy-token-{account}, project: local, \
                  api_endpoint: 'http://127.0.0.1:{port}', job_retries: 0"
+            ),
+            Service::Databricks => format!(
+                "type: databricks, host: 'localhost:{port}', http_path: /sql/1.0/warehouses/lab, \
+                 token: dummy-token-{account}, catalog: main, connection_parameters: {{\
+                 _connection_uri: 'https://localhost:{port}/thrift', _tls_trusted_ca_file: '{}/ca.crt', \
+                 enable_telemetry: false, _retry_stop_after_attempts_count: 1}}",
+                need("TLS").unwrap()
             ),
             Service::Redshift => format!(
                 "type: redshift, host: 127.0.0.1, port: {port}, user: {account}, password: dummy-password, \
@@ -145,8 +155,14 @@ impl Cloud {
     fn tables(&self) -> Vec<String> {
         self.sql(match self.service {
             Service::BigQuery => "select table_name from $schema.INFORMATION_SCHEMA.TABLES",
+            Service::Databricks => "select table_name from main.information_schema.tables where table_schema = '$schema'",
             _ => "select lower(table_name) from information_schema.tables where lower(table_schema) = '$schema'",
         })
+    }
+
+    /// Whether the service tells what a query would read.
+    fn has_estimates(&self) -> bool {
+        matches!(self.service, Service::BigQuery | Service::Snowflake)
     }
 
     /// What goes before a new table's name, so that on Athena it is an Iceberg table.

@@ -90,7 +90,7 @@ fn pins(cloud: &Cloud) {
     let replacement: &[&str] = match cloud.service {
         Service::BigQuery | Service::Redshift => return,
         Service::Snowflake => &["alter table $schema.events swap with $schema.spare"],
-        Service::Athena => {
+        Service::Athena | Service::Databricks => {
             &["drop table $schema.events", "alter table $schema.spare rename to $schema.events"]
         }
     };
@@ -110,6 +110,7 @@ fn pins(cloud: &Cloud) {
 fn make_other(cloud: &Cloud) {
     let layout = match cloud.service {
         Service::BigQuery => "partition by day options (require_partition_filter = true)",
+        Service::Databricks => "using parquet",
         _ => "",
     };
     cloud

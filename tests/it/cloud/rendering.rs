@@ -14,7 +14,8 @@ on_each_service!(as_dbt_renders_them);
 
 const MODEL: &str = "
 {{ config(materialized='incremental', incremental_strategy='microbatch', event_time='ts', unique_key='id',
-          batch_size='day', begin='2024-03-01', partition_by={'field': 'ts', 'data_type': 'timestamp', 'granularity': 'day'}) }}
+          batch_size='day', begin='2024-03-01',
+          partition_by={'field': 'ts', 'data_type': 'timestamp', 'granularity': 'day'} if target.type == 'bigquery' else none) }}
 {% set events = source('raw', 'events') %}
 {% set found = adapter.get_relation(events.database, events.schema, events.identifier) %}
 select * from {{ events }}
@@ -33,7 +34,7 @@ fn as_dbt_renders_them(cloud: &Cloud) {
     cloud.load_events();
     let text = match cloud.service {
         Service::Athena => "varchar",
-        Service::BigQuery => "string",
+        Service::BigQuery | Service::Databricks => "string",
         Service::Redshift | Service::Snowflake => "varchar(20)",
     };
     cloud.sql(&format!("alter table {}$schema.events add column note {text}", cloud.catalog()));

@@ -11,6 +11,8 @@ atexit.register(gc.freeze)
 
 address = os.environ.get("BACKSTITCH_TEST_WARM_DBT", "")
 dbt = os.environ.get("BACKSTITCH_TEST_DBT", "")
+if sys.prefix.endswith("databricks"):
+    address, dbt = f"{address}.databricks", os.environ.get("BACKSTITCH_TEST_DATABRICKS_DBT", "")
 is_its_python = os.path.dirname(sys.executable) == os.path.dirname(dbt)
 is_an_audit = is_its_python and sys.argv[0].endswith("backstitch_build.py")
 # A cloud adapter takes seconds to import, so there the bridge is forked too.

@@ -5,10 +5,9 @@ use serde_json::json;
 
 use super::{BigQuery, table, table_metadata};
 use crate::sql::Relation;
-use crate::warehouse::statements::bare;
+use crate::warehouse::statements::{bare, has_late_writes};
 use crate::warehouse::{
-    Catalog, Connection, Exchange, Expressions, Fault, Fill, Publish, Spelling, SqlError,
-    SqlResult, ViewChange,
+    Connection, Exchange, Fault, Fill, Publish, SqlError, SqlResult, ViewChange,
 };
 
 pub fn exchange(connection: &mut dyn Connection, exchange: &Exchange) -> SqlResult<()> {
@@ -72,16 +71,8 @@ pub fn keep_late_writes(
     exchange: &Exchange,
     aside: &Relation,
 ) -> SqlResult<bool> {
-    let mut digest = |table: &Relation| {
-        let checksum = BigQuery.checksum(&BigQuery.columns(connection, table)?);
-        let query = format!("select count(*), {checksum} from {}", BigQuery.relation_sql(table));
-        connection.query(&query).map(|found| found.rows)
-    };
-    let now = digest(&exchange.live)?;
-    for other in exchange.old.iter().chain([&exchange.incoming]) {
-        if digest(other)? == now {
-            return Ok(false);
-        }
+    if !has_late_writes(&BigQuery, connection, exchange)? {
+        return Ok(false);
     }
     table::copy(connection, &exchange.live, aside).map(|()| true)
 }

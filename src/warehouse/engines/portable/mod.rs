@@ -1,21 +1,8 @@
 //! Any other adapter, reached through the bridge with portable SQL.
 
-use super::Profile;
-use crate::error::Result;
 use crate::warehouse::{Catalog, CatalogQueries, Dialect, Driver, Habits, Spelling};
 
-pub struct Portable {
-    default_strategy: &'static str,
-}
-
-pub const ANY: Portable = Portable { default_strategy: "append" };
-pub const DATABRICKS: Portable = Portable { default_strategy: "merge" };
-
-/// dbt-databricks logs in by token when it is given no `auth_type`.
-pub fn databricks_from_dbt_2(profile: &mut Profile) -> Result<()> {
-    profile.retain(|key, value| key != "auth_type" || value != "token");
-    Ok(())
-}
+pub struct Portable;
 
 impl Dialect for Portable {}
 
@@ -40,6 +27,6 @@ impl Driver for Portable {}
 
 impl Habits for Portable {
     fn default_strategy(&self) -> &'static str {
-        self.default_strategy
+        "append"
     }
 }

@@ -1,0 +1,68 @@
+//! Makes a table as dbt-databricks would.
+
+use super::Databricks;
+use super::table_metadata::{Pairs, TableMetadata, assignments, pairs};
+use crate::sql::Relation;
+use crate::warehouse::api::names;
+use crate::warehouse::statements::{execute_each, no_rows_of};
+use crate::warehouse::{Connection, Spelling, SqlResult, TableConfig};
+
+pub fn empty_table(
+    connection: &mut dyn Connection,
+    table: &Relation,
+    query: &str,
+    config: &TableConfig,
+) -> SqlResult<()> {
+    let name = Databricks.relation_sql(table);
+    let layout = layout_of(config);
+    with_any_names(connection, pairs(config.setting("tblproperties")), |properties| match &config
+        .contract
+    {
+        Some(contract) => {
+            let columns = contract.definitions(&Databricks, |it| it == "not null");
+            format!("create table {name} ({columns}) using delta{layout}{properties}")
+        }
+        None => {
+            format!("create table {name} using delta{layout}{properties} as {}", no_rows_of(query))
+        }
+    })?;
+    let grants = config.grants.iter().map(|grant| {
+        let grantee = Databricks.quote(grant.grantee.trim_matches('`'));
+        format!("grant {} on table {name} to {grantee}", grant.privilege)
+    });
+    execute_each(connection, grants)?;
+    TableMetadata::configured(config).put_on(connection, table)
+}
+
+fn layout_of(config: &TableConfig) -> String {
+    let list = |key| names(config.setting(key)).join(", ");
+    match (list("partition_by"), list("liquid_clustered_by")) {
+        (columns, _) if !columns.is_empty() => format!(" partitioned by ({columns})"),
+        (_, columns) if !columns.is_empty() => format!(" cluster by ({columns})"),
+        _ if *config.setting("auto_liquid_cluster") == true => " cluster by auto".into(),
+        _ => String::new(),
+    }
+}
+
+/// Runs the statement that `create` makes of a `tblproperties` clause. Delta takes a space or a
+/// comma in a column's name only with column mapping, which a live table may have been given by hand.
+pub fn with_any_names(
+    connection: &mut dyn Connection,
+    mut properties: Pairs,
+    create: impl Fn(&str) -> String,
+) -> SqlResult<Option<u64>> {
+    match connection.execute(&create(&properties_clause(&properties))) {
+        Err(error) if error.message.contains("[DELTA_INVALID_CHARACTERS_IN_COLUMN_NAME") => {
+            properties.insert("delta.columnMapping.mode".into(), "name".into());
+            connection.execute(&create(&properties_clause(&properties)))
+        }
+        outcome => outcome,
+    }
+}
+
+pub fn properties_clause(properties: &Pairs) -> String {
+    match properties.is_empty() {
+        true => String::new(),
+        false => format!(" tblproperties {}", assignments(properties)),
+    }
+}
