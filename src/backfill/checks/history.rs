@@ -4,33 +4,39 @@ use super::lost_rows::{self, Key, LostRows, Version};
 use crate::backfill::conditions::{beside, not, within, within_any};
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{OutsideRows, Run};
-use crate::backfill::live::{DayCounts, LiveTable};
+use crate::backfill::live::{DayCounts, KeyDigests, LiveTable};
 use crate::backfill::model::{Form, LaterRuns, Strategy};
 use crate::backfill::plan::{Keep, Work};
 use crate::backfill::session::Session;
 use crate::error::Error;
 use crate::sql::Relation;
 use crate::sql::time::{TimeColumn, TimeRange};
-use crate::warehouse::Fault;
+use crate::warehouse::{Column, Fault};
 use crate::window::{Span, Window, listed};
 
 const USUAL_MAX_SHRINK: u8 = 10;
-/// Fewer rows are matched by key in less time than two more statements take.
-const FEW_ROWS: u64 = 100_000;
 
-/// `live` is the table as it is, and `after` its rows by day once `run` is published. For a repair, both may
-/// count only the days of `run.times()`. `max_shrink` is the flag.
+/// The shadow, as its check has found it.
+pub struct NewRows<'n> {
+    pub columns: &'n [Column],
+    /// The live table's rows by day once the run is published.
+    pub after: &'n DayCounts,
+    pub keys: &'n KeyDigests,
+}
+
+/// `live` is the table as it is. For a repair, it and `new` may count only the days of `run.times()`.
+/// `max_shrink` is the flag.
 pub fn require_little_loss(
     session: &mut Session,
     work: &Work,
     run: &Run,
-    (live, after): (&LiveTable, &DayCounts),
+    (live, new): (&LiveTable, &NewRows),
     max_shrink: Option<u8>,
 ) -> RunResult<()> {
-    let change = Change::new(session, work, run, live, after);
+    let change = Change::new(session, work, run, live, new);
     change.require_some_rows(session)?;
     let limit = max_shrink.map_or_else(|| Limit::of(work, run), Limit::Given);
-    if limit.percent() >= 100 || change.is_plainly_within(session, limit)? {
+    if limit.percent() >= 100 || change.is_plainly_within(session, limit) {
         return Ok(());
     }
     let lost = change.lost_rows(session)?;
@@ -127,6 +133,7 @@ struct Change<'c> {
     run: &'c Run,
     table: Relation,
     live: &'c LiveTable,
+    new: &'c NewRows<'c>,
     /// The live rows that are at stake, as a condition: those of a repair's times, or all that `--outside drop` spares.
     at_stake: String,
     before: DayCounts,
@@ -139,8 +146,9 @@ impl<'c> Change<'c> {
         work: &'c Work<'c>,
         run: &'c Run,
         live: &'c LiveTable,
-        after: &DayCounts,
+        new: &'c NewRows<'c>,
     ) -> Self {
+        let after = new.after;
         let rows_of = |times: &[TimeRange]| within_any(session.engine, live.time.as_ref(), times);
         let dropped =
             OutsideRows::BOTH.into_iter().filter(|side| work.keeps(*side) == Keep::Dropped);
@@ -154,7 +162,7 @@ impl<'c> Change<'c> {
             let spared = live.counts.replaced(&dropped, &DayCounts::default());
             (not(&rows_of(&dropped)), spared, after.clone())
         };
-        Change { work, run, table: work.model.node.relation(), live, at_stake, before, after }
+        Change { work, run, table: work.model.node.relation(), live, new, at_stake, before, after }
     }
 
     fn shadow(&self) -> Relation {
@@ -215,39 +223,35 @@ impl<'c> Change<'c> {
         if self.before.rows() == 0 {
             return Ok(LostRows::default());
         }
-        self.with_versions(session, lost_rows::count)
+        let (old, new, key) = self.versions(session);
+        lost_rows::count(session, (&old, &new), key.as_ref())
     }
 
-    /// Whether a large table that is swapped whole would be within `limit` even if it lost every day
-    /// whose keys have changed. That is the usual case, and then no rows need be matched.
-    fn is_plainly_within(&self, session: &mut Session, limit: Limit) -> RunResult<bool> {
+    /// Whether a table that is swapped whole would be within `limit` even if it lost every day whose
+    /// keys have changed. That is the usual case, and then no rows need be matched.
+    fn is_plainly_within(&self, session: &Session, limit: Limit) -> bool {
         let is_whole = !self.run.replaces_rows() && self.run.extent().joined.is_empty();
-        if !is_whole || self.before.rows() < FEW_ROWS {
-            return Ok(false);
-        }
-        self.with_versions(session, |session, versions, key| {
-            let Some(key) = key else { return Ok(false) };
-            let most_lost = lost_rows::at_most(session, versions, key, self.live.time.as_ref())?;
-            Ok(most_lost * 100 <= self.before.rows() * u64::from(limit.percent()))
-        })
+        let (old_keys, new_keys) = (&self.live.keys, self.new.keys);
+        let digested: Vec<String> = old_keys.columns.iter().map(|it| it.name.clone()).collect();
+        let (_, _, key) = self.versions(session);
+        is_whole
+            && key.is_some_and(|key| key.columns == digested)
+            && old_keys.columns == new_keys.columns
+            && old_keys.rows_in_doubt(new_keys) * 100
+                <= self.before.rows() * u64::from(limit.percent())
     }
 
-    /// Calls `compare` with the old rows, the new ones, and their key.
-    fn with_versions<T>(
-        &self,
-        session: &mut Session,
-        compare: impl FnOnce(&mut Session, (&Version, &Version), Option<&Key>) -> RunResult<T>,
-    ) -> RunResult<T> {
-        let (shadow, new_columns) = (self.shadow(), session.columns(&self.shadow())?);
+    /// The old rows, the new ones, and their key.
+    fn versions(&self, session: &Session) -> (Version<'_>, Version<'_>, Option<Key>) {
         let old = Version {
             from: format!("{} where {}", session.name(&self.table), self.at_stake),
             columns: &self.live.columns,
             counts: &self.before,
         };
-        let new =
-            Version { from: session.name(&shadow), columns: &new_columns, counts: &self.after };
+        let from = session.name(&self.shadow());
+        let new = Version { from, columns: self.new.columns, counts: &self.after };
         let key = Key::of(session, (self.work.model.node, Some(&self.work.query)), (&old, &new));
-        compare(session, (&old, &new), key.as_ref())
+        (old, new, key)
     }
 
     /// The table's rows. A repair counts no more than `most` of them.

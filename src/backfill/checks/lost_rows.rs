@@ -1,16 +1,13 @@
 //! How many rows of one version of a table another lacks: by key where there is one, else by each day's count.
 
-use std::collections::BTreeSet;
-
 use jiff::civil::Date;
 
 use crate::backfill::error::RunResult;
-use crate::backfill::live::{self, DayCounts};
+use crate::backfill::live::DayCounts;
 use crate::backfill::model::{Query, row_key};
 use crate::backfill::session::{Session, read_count};
 use crate::project::Node;
 use crate::sql::scan;
-use crate::sql::time::TimeColumn;
 use crate::warehouse::{Column, Fault, find};
 use crate::window::{Window, join};
 
@@ -24,7 +21,7 @@ pub struct Version<'v> {
 
 /// The columns by which a row is found again.
 pub struct Key {
-    columns: Vec<String>,
+    pub columns: Vec<String>,
     /// The columns whose values say nothing of which row it is, such as a load time.
     unsteady: Vec<String>,
     /// The model says that a key has one row. One that its query proves may have a row of each run, as in a daily snapshot.
@@ -85,27 +82,6 @@ pub fn count(
         Err(failure) if failure.is(Fault::User) || failure.is(Fault::TooBig) => Ok(by_counts),
         Err(failure) => Err(failure),
     }
-}
-
-/// No fewer than `count` gives, and far cheaper for the engine: the old rows of the days on which the
-/// two versions have not the same keys.
-pub fn at_most(
-    session: &mut Session,
-    (old, new): (&Version, &Version),
-    key: &Key,
-    time: Option<&TimeColumn>,
-) -> RunResult<u64> {
-    let alike: Vec<Column> =
-        pairs(old, new).filter(|(old, new)| old == new).map(|(old, _)| old.clone()).collect();
-    let in_key: Option<Vec<Column>> =
-        key.columns.iter().map(|name| find(&alike, name).cloned()).collect();
-    let Some(in_key) = in_key else { return Ok(old.counts.rows()) };
-    let (digest, time) =
-        (session.engine.digest(&in_key), time.filter(|time| find(&alike, &time.name).is_some()));
-    let mut new_days: BTreeSet<_> =
-        live::by_day(session, &new.from, time, &digest)?.into_iter().collect();
-    let old_days = live::by_day(session, &old.from, time, &digest)?;
-    Ok(old_days.iter().filter(|day| !new_days.remove(day)).map(|day| day.rows).sum())
 }
 
 /// A day's gain makes up for no other day's loss. Without days on both sides, only the totals compare.

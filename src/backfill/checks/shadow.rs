@@ -1,11 +1,11 @@
 //! The step `Check`: counts a full shadow, and compares it with the table that it is to replace.
 
 use super::completeness::require_count;
-use super::history::require_little_loss;
+use super::history::{NewRows, require_little_loss};
 use crate::backfill::conditions::{not, within_any};
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::Run;
-use crate::backfill::live::{DayCounts, LiveTable};
+use crate::backfill::live::{DayCounts, DayScan, LiveTable};
 use crate::backfill::model::Columns;
 use crate::backfill::plan::Work;
 use crate::backfill::session::Session;
@@ -22,13 +22,23 @@ impl Check<'_> {
     /// Returns the rows that the live table will have, on each day that was counted of it.
     pub fn run(&self, session: &mut Session, max_shrink: Option<u8>) -> RunResult<DayCounts> {
         let Check { work, run, live, columns } = *self;
-        let counts = DayCounts::take(session, &work.model.shadow, columns.time.as_ref())?;
+        // A hook may have altered the shadow.
+        let stored = match run.shadow.hooks_ran {
+            true => session.columns(&work.model.shadow)?,
+            false => columns.stored.clone(),
+        };
+        let mut key = live.keys.columns.clone();
+        key.retain(|column| stored.contains(column));
+        let shadow = session.name(&work.model.shadow);
+        let DayScan { counts, keys, .. } =
+            DayScan::take(session, &shadow, columns.time.as_ref(), None, key)?;
         require_count(&work.model.shadow, run.shadow.rows, counts.rows())?;
         if work.rewrite.is_some() {
             return Ok(counts);
         }
         let after = if run.replaces_rows() { self.after_repair(session, &counts)? } else { counts };
-        require_little_loss(session, work, run, (live, &after), max_shrink)?;
+        let new = NewRows { columns: &stored, after: &after, keys: &keys };
+        require_little_loss(session, work, run, (live, &new), max_shrink)?;
         let emptied = live.counts.within(&run.times()).emptied_in(&after);
         if !emptied.is_empty() {
             let (table, days) = (work.model.node.relation(), listed(&emptied));
@@ -50,7 +60,7 @@ impl Check<'_> {
             [&days, &times].map(|times| within_any(session.engine, live.time.as_ref(), times));
         let table = session.name(&self.work.model.node.relation());
         let staying = format!("{table} where {in_days} and {}", not(&in_times));
-        let staying = DayCounts::of_rows(session, &staying, live.time.as_ref())?;
+        let staying = DayScan::count(session, &staying, live.time.as_ref())?;
         Ok(live.counts.replaced(&days, &staying.plus(new)))
     }
 

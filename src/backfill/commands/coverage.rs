@@ -9,7 +9,7 @@ use crate::backfill::conditions::within;
 use crate::backfill::env::Env;
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::Table;
-use crate::backfill::live::DayCounts;
+use crate::backfill::live::DayScan;
 use crate::backfill::model::{Query, Renderers, time_type_in};
 use crate::backfill::plan::{expected_days, missing_days};
 use crate::backfill::session::Session;
@@ -55,7 +55,7 @@ impl Coverage {
             time.kind =
                 time_type_in(session, &session.name(&table.live), &time)?.unwrap_or(time.kind);
         }
-        let counts = DayCounts::take(session, &table.live, Some(&time))?;
+        let counts = DayScan::count(session, &session.name(&table.live), Some(&time))?;
         let grain = Explanation::of(renderers, model, Some(&time.name)).grain;
         let grain = grain.filter(|grain| *grain != Unit::Hour).unwrap_or(Unit::Day);
         let mut from = model.begin_moment()?;

@@ -49,7 +49,7 @@ impl ChunkPlan {
             _ if !run.done().is_empty() || !(chunking.starts_whole() || is_one_chunk) => {
                 Attempt::Chunks
             }
-            _ if work.is_shared_by_threads => Attempt::Shared,
+            _ if work.shares > 1 => Attempt::Shared,
             _ => Attempt::Whole,
         };
         let needs_digests = work.moments == Moments::One || compares || run.done().is_empty();
@@ -90,7 +90,9 @@ impl ChunkPlan {
             {
                 Queue::new(left, Chunking::Whole)
             }
-            (Attempt::Shared, [part]) => self.chunking.shares_of(*part, self.threads),
+            (Attempt::Shared, [part]) => {
+                self.chunking.shares_of(*part, work.shares.min(self.threads))
+            }
             (Attempt::Halves, _) => {
                 let mut queue = Queue::new(left, self.chunking);
                 if let Some(part) = queue.take().filter(|part| !queue.halve(*part)) {
@@ -128,7 +130,14 @@ impl<'a> Filler<'_, 'a> {
                 || moment.clock.apply(&work.query.sql) != work.query.sql,
             ..work.chunk_sql(session.engine, &run, &moment.clock)
         };
-        let writer = ChunkWriter { pin: Some(pin), ..Filler::writer(lock, work, shape, &run) };
+        // A hook may have altered the shadow, and that of a repair has the live table's types.
+        let fills_it_whole = plan.is_one_query(&run)
+            && run.shadow.rows == 0
+            && !run.replaces_rows()
+            && !run.shadow.hooks_began;
+        let whole = fills_it_whole.then(|| work.table_config());
+        let writer =
+            ChunkWriter { pin: Some(pin), whole, ..Filler::writer(lock, work, shape, &run) };
         let chunk_of = |session: &mut Session, part: Part| {
             let mut select = chunks.select(part, work.query.today)?;
             session.use_header(select.header.as_deref())?;

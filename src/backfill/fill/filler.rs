@@ -91,6 +91,7 @@ impl<'f, 'a> Filler<'f, 'a> {
             columns: &shape.columns,
             strategy: &work.strategy,
             pin: None,
+            whole: None,
             was_slow: work.reads_much_for_few_rows().into(),
         }
     }
@@ -127,9 +128,10 @@ impl<'f, 'a> Filler<'f, 'a> {
         only: Option<Vec<TimeRange>>,
         moment: Option<&PinnedMoment>,
     ) -> RunResult<()> {
-        let (table, time, writes) = (self.lock.live(), self.work.time.as_ref(), self.work.writes());
-        let mut look =
-            |session: &mut Session| LiveTable::watch(session, table, time, (only.clone(), writes));
+        let (table, work) = (self.lock.live(), self.work);
+        let mut look = |session: &mut Session| {
+            LiveTable::watch(session, table, work.time.as_ref(), work.look(only.clone()))
+        };
         let now = match moment {
             Some(moment) => moment.pin.read(self.session, &mut look)?,
             None => look(self.session)?,

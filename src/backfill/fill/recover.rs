@@ -4,8 +4,8 @@ use super::write_chunk::ChunkWriter;
 use crate::backfill::checks::completeness::require_count;
 use crate::backfill::conditions::{any, outside};
 use crate::backfill::error::{RunError, RunResult};
-use crate::backfill::ledger::{ChunkRecord, Event, OutsideRows, Part, Run};
-use crate::backfill::live::DayCounts;
+use crate::backfill::ledger::{ChunkRecord, Event, Part, Run, OutsideRows};
+use crate::backfill::live::DayScan;
 use crate::backfill::lock::TableLock;
 use crate::backfill::model::{ChunkSql, PinnedClock, Strategy};
 use crate::backfill::plan::Work;
@@ -120,7 +120,8 @@ fn landed(
     in_order: bool,
 ) -> RunResult<Vec<ChunkRecord>> {
     let (Some(days), true) = (&run.spec.days, run.is_cut_by_time()) else { return Ok(Vec::new()) };
-    let counts = DayCounts::take(session, &writer.shadow, writer.columns.time.as_ref())?;
+    let counts =
+        DayScan::count(session, &session.name(&writer.shadow), writer.columns.time.as_ref())?;
     let left: Vec<Span> = run.left().into_iter().filter_map(Part::span).collect();
     let units = Span::join(
         counts.days.keys().map(|day| Span::from(Window::day(*day)).widened_to(days.unit)),

@@ -10,7 +10,7 @@ use crate::backfill::model::{Columns, Merge, Strategy};
 use crate::backfill::moment::Pin;
 use crate::backfill::session::Session;
 use crate::sql::Relation;
-use crate::warehouse::{Connection, Fault};
+use crate::warehouse::{Connection, Fault, SqlResult, TableConfig};
 
 pub struct ChunkWriter<'w> {
     pub ledger: &'w Ledger,
@@ -20,6 +20,8 @@ pub struct ChunkWriter<'w> {
     pub strategy: &'w Strategy,
     /// The moment at which the chunks read.
     pub pin: Option<&'w Pin>,
+    /// Set if one query gives all the rows of the shadow, which was made with this config.
+    pub whole: Option<TableConfig>,
     /// The last chunk spent its time on computing its rows, and not on writing them, or the first will.
     pub was_slow: AtomicBool,
 }
@@ -111,8 +113,8 @@ impl ChunkWriter<'_> {
         if chunk.rows_of.is_none() && !session.commits_with_ledger() {
             self.ledger.record(session, &[Event::Writing { part, before }])?;
         }
-        let (statement, started) = (self.quickest_insert(session, &chunk.select)?, Instant::now());
-        let (written, took) = (session.execute(&statement), started.elapsed());
+        let started = Instant::now();
+        let (written, took) = (self.add_rows(session, &chunk.select), started.elapsed());
         let written = written.map_err(|error| self.columns.explain(error, &part.to_string()))?;
         still_valid.map_or(Ok(()), |check| check(session))?;
         let rows = match (written, &chunk.rows_of) {
@@ -125,13 +127,20 @@ impl ChunkWriter<'_> {
         Ok(ChunkRecord { part, rows, replaced: 0 })
     }
 
-    fn quickest_insert(&self, session: &mut Session, select: &str) -> RunResult<String> {
-        if self.was_slow.load(Ordering::Relaxed)
-            && let Some((gather, rows)) = session.engine.gather_in_parallel(session, select)?
+    /// In the way that is quickest. Returns their number, if the engine tells it.
+    fn add_rows(&self, session: &mut Session, select: &str) -> SqlResult<Option<u64>> {
+        let engine = session.engine;
+        if let Some(config) = &self.whole
+            && let Some(rows) = engine.fill_empty(session, &self.shadow, select, config)?
         {
-            return Ok(format!("{gather};\n{}", self.insert(session, &rows)));
+            return Ok(Some(rows));
         }
-        Ok(self.insert(session, select))
+        if self.was_slow.load(Ordering::Relaxed)
+            && let Some((gather, rows)) = engine.gather_in_parallel(session, select)?
+        {
+            return session.execute(&format!("{gather};\n{}", self.insert(session, &rows)));
+        }
+        session.execute(&self.insert(session, select))
     }
 
     fn merge(

@@ -110,12 +110,13 @@ impl<'s, 'a> Shadows<'s, 'a> {
             let hooks = work.on_the_clock(session, &lock.run()?, &work.hooks.after)?;
             tables.push((LastLook { lock, ready, may_be_written }, hooks));
         }
+        let may_have_asked = locks.iter().flat_map(TableLock::run).any(|run| run.has_waited);
+        let is_counted = locks.len() == 1 && self.request.tests.is_empty() && !may_have_asked;
         let entries: Vec<PublishEntry> = tables
             .iter()
             .map(|(look, hooks)| {
-                let backup =
-                    look.ready.plan.steps.iter().find_map(Step::backup).unwrap_or(&no_backup);
-                PublishEntry { lock: look.lock, backup, hooks }
+                let place = look.ready.plan.steps.iter().find_map(Step::place).unwrap_or(&no_place);
+                PublishEntry { lock: look.lock, backup, hooks, is_counted }
             })
             .collect();
 

@@ -7,14 +7,16 @@ use crate::backfill::conditions::beside;
 use crate::backfill::env::Env;
 use crate::backfill::error::{RunError, RunResult};
 use crate::backfill::ledger::{OutsideRows, RewrittenColumns, Run};
-use crate::backfill::live::{LiveTable, Writes};
-use crate::backfill::model::{Choice, ChunkSql, Form, Hooks, Model, PinnedClock, Query, Strategy};
+use crate::backfill::live::{LiveTable, Look, Writes};
+use crate::backfill::model::{
+    Choice, ChunkSql, Form, Hooks, Model, PinnedClock, Query, Strategy, row_key,
+};
 use crate::backfill::moment::{CutQuery, Joining, Moments};
 use crate::backfill::plan::columns::RefillSql;
 use crate::backfill::plan::extent::{Keep, ResolvedRange};
 use crate::backfill::session::Session;
 use crate::sql::scan;
-use crate::sql::time::TimeColumn;
+use crate::sql::time::{TimeColumn, TimeRange};
 use crate::warehouse::{Engine, TableConfig};
 use crate::window::Unit;
 
@@ -32,8 +34,8 @@ pub struct Work<'a> {
     pub reach: Option<ResolvedRange>,
     /// Set if all that it reads is so small that chunks would only add work.
     pub small_input_bytes: Option<u64>,
-    /// The engine would keep that one query to one core, so the threads share its days.
-    pub is_shared_by_threads: bool,
+    /// How many threads share the days of that one query, which the engine would keep to one core.
+    pub shares: usize,
     pub moments: Moments,
     /// Why it must be one query, whatever its size.
     pub one_query: Option<String>,
@@ -149,9 +151,15 @@ impl Work<'_> {
         self.one_query.is_none()
     }
 
-    /// Only windows are redone by the days on which the live table was written.
-    pub fn writes(&self) -> Writes {
-        if self.model.form == Form::Plain { Writes::Any } else { Writes::ByDay }
+    /// How to look at the days of `only` in the live table, or at all of it.
+    pub fn look(&self, only: Option<Vec<TimeRange>>) -> Look {
+        let (model, query) = (&self.model, &self.query);
+        // Only windows are redone by the days on which the live table was written.
+        let writes = if model.form == Form::Plain { Writes::Any } else { Writes::ByDay };
+        // The check of a whole table starts from digests of its key.
+        let key = row_key(&model.env.project.manifest, model.node, &query.columns, &query.analysis);
+        let key = key.filter(|_| only.is_none() && self.rewrite.is_none()).unwrap_or_default();
+        Look { only, writes, key }
     }
 
     pub fn cut(&self) -> CutQuery<'_> {

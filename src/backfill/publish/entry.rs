@@ -13,6 +13,8 @@ pub struct PublishEntry<'e> {
     pub backup: &'e BackupNames,
     /// Statements of hooks that run with the publish.
     pub hooks: &'e [String],
+    /// Its shadow has just been counted, and no other work has come since.
+    pub is_counted: bool,
 }
 
 /// Gets the place of an entry that has a live table, and its run. It runs with that table's writers held off, where the engine can do that.

@@ -46,7 +46,9 @@ pub fn publish<'a>(
     let is_atomic = session.engine.swap() == Swap::Transaction;
     let mut tries = 0;
     loop {
-        entries.iter().try_for_each(|entry| require_whole_shadow(session, entry.lock))?;
+        for entry in entries.iter().filter(|entry| !entry.is_counted || tries > 0) {
+            require_whole_shadow(session, entry.lock)?;
+        }
         match Journal::around(session, is_atomic, |session, journal| {
             let runs = attempt::begin(session, journal, entries, last_look)?;
             match is_atomic {

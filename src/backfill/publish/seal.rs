@@ -6,7 +6,7 @@ use super::replace_rows::time_column;
 use crate::backfill::conditions::within_any;
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::{Digest, Event, Run, RunKind, Seal, Sign};
-use crate::backfill::live::{DayCounts, digest};
+use crate::backfill::live::{DayCounts, DayScan, digest};
 use crate::backfill::lock::TableLock;
 use crate::backfill::session::Session;
 use crate::sql::Relation;
@@ -134,7 +134,7 @@ pub fn writes_since(session: &mut Session, live: &Relation, run: &Run) -> RunRes
 fn new_day(session: &mut Session, live: &Relation, run: &Run) -> RunResult<Option<Date>> {
     let Some(noted) = &run.shadow.watched else { return Ok(None) };
     let time = time_column(run, &session.columns(live)?);
-    let counts = DayCounts::take(session, live, time.as_ref())?;
+    let counts = DayScan::count(session, &session.name(live), time.as_ref())?;
     let outside = counts.replaced(&run.times(), &DayCounts::default());
     Ok(outside.days.into_keys().find(|day| !noted.contains_key(&day.to_string())))
 }

@@ -132,8 +132,21 @@ pub trait Fill: Dialect {
         Ok(None)
     }
 
-    /// Whether the engine would run `query` on one core, so that threads could share its work.
-    fn keeps_to_one_core(&self, _: &mut dyn Connection, _query: &str) -> SqlResult<bool> {
-        Ok(false)
+    /// Among how many threads to share `query`, if the engine would keep it to one core. Each share may
+    /// scan all the input again, which must cost little beside the rest of the work.
+    fn cheap_shares(&self, _: &mut dyn Connection, _query: &str) -> SqlResult<usize> {
+        Ok(1)
+    }
+
+    /// Where making a table costs less than an `insert`: gives `table`, which `create_empty` has made, the
+    /// rows of `query` in that way, in the caller's transaction. Returns their number, or None if it did nothing.
+    fn fill_empty(
+        &self,
+        _: &mut dyn Connection,
+        _table: &Relation,
+        _query: &str,
+        _: &TableConfig,
+    ) -> SqlResult<Option<u64>> {
+        Ok(None)
     }
 }

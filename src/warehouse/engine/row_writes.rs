@@ -16,6 +16,23 @@ pub trait RowWrites: Sync {
         mark: &str,
     ) -> SqlResult<bool>;
 
+    /// Text for `count_if_all_older`, which costs no scan and needs no lock. None if the table cannot have one.
+    fn bookmark(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Relation,
+    ) -> SqlResult<Option<String>>;
+
+    /// The number of `rows`, which is all that follows `from` in a query of `table`. None if one of them
+    /// may have been written since `bookmark`, or the table replaced.
+    fn count_if_all_older(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Relation,
+        rows: &str,
+        bookmark: &str,
+    ) -> SqlResult<Option<u64>>;
+
     /// Whether an `insert` or a `delete` does just what it says: no trigger, rule or foreign key takes part.
     fn are_plain(&self, connection: &mut dyn Connection, table: &Relation) -> SqlResult<bool>;
 }

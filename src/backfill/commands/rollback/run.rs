@@ -6,7 +6,7 @@ use super::undone::{Undone, UndoneRun};
 use crate::backfill::error::RunResult;
 use crate::backfill::fill::shadow;
 use crate::backfill::ledger::{Event, Group, Run, RunKind, Spec};
-use crate::backfill::live::{DayCounts, LiveTable};
+use crate::backfill::live::{DayCounts, DayScan, LiveTable};
 use crate::backfill::lock::TableLock;
 use crate::backfill::plan::{old_tables, require_swappable, require_visible};
 use crate::backfill::publish::{self, PublishEntry, discard, seal};
@@ -46,7 +46,7 @@ pub fn roll_back<'a>(
     let entries: Vec<PublishEntry> = members
         .iter()
         .zip(&backups)
-        .map(|(member, backup)| PublishEntry { lock: member.lock, backup, hooks: &[] })
+        .map(|(member, backup)| PublishEntry { lock: member.lock, backup, hooks: &[], is_counted: false })
         .collect();
     let mut was_refused = false;
     let result = publish::publish_after_a_look(session, &entries, &undone.views, |session, at| {
@@ -85,7 +85,7 @@ impl Member<'_> {
         let counts = match (run.replaces_rows(), must_be_unwritten) {
             (true, _) => DayCounts::default(),
             (false, true) => DayCounts { undated: seal::of(run).rows, ..DayCounts::default() },
-            (false, false) => DayCounts::take(session, live, None)?,
+            (false, false) => DayScan::count(session, &session.name(live), None)?,
         };
         Ok(LiveTable { counts, lacks_checksums: true, ..LiveTable::default() })
     }

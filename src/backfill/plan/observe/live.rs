@@ -66,12 +66,14 @@ impl Observer<'_, '_> {
         work: &Work,
         only: Option<Vec<TimeRange>>,
     ) -> RunResult<LiveTable> {
-        let (table, time, writes) = (&self.table.live, work.time.as_ref(), work.writes());
+        let (table, time, look) = (&self.table.live, work.time.as_ref(), work.look(only));
         // Checksums read every column, which can wait until the user has said yes.
-        match self.resumed.is_none() && writes == Writes::ByDay && session.engine.bills_for_bytes()
+        match self.resumed.is_none()
+            && look.writes == Writes::ByDay
+            && session.engine.bills_for_bytes()
         {
-            true => LiveTable::count(session, table, time, only),
-            false => LiveTable::watch(session, table, time, (only, writes)),
+            true => LiveTable::count(session, table, time, look.only),
+            false => LiveTable::watch(session, table, time, look),
         }
     }
 }

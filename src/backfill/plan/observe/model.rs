@@ -76,7 +76,7 @@ impl<'a> Observer<'_, 'a> {
             today: (env.today)(&model.zone),
             follows_the_clock: false,
             small_input_bytes: None,
-            is_shared_by_threads: false,
+            shares: 1,
             moments: Moments::One,
             one_query: None,
             joining: None,

@@ -4,7 +4,7 @@ use super::{Postgres, execute_all, grants, oid};
 use crate::sql::{Relation, quote, subquery};
 use crate::warehouse::statements::no_rows_of;
 use crate::warehouse::table_config::Index;
-use crate::warehouse::{Connection, SqlResult, TableConfig};
+use crate::warehouse::{Catalog, Connection, SqlResult, TableConfig};
 
 pub fn empty(
     connection: &mut dyn Connection,
@@ -12,26 +12,62 @@ pub fn empty(
     query: &str,
     config: &TableConfig,
 ) -> SqlResult<()> {
-    let name = table.sql();
-    let kind = if config.setting("unlogged") == true { "unlogged table" } else { "table" };
+    let (name, kind) = (table.sql(), kind(config));
     let mut statements = vec![match &config.contract {
         Some(contract) => {
             format!("create {kind} {name} ({})", contract.definitions(&Postgres, |_| true))
         }
         None => format!("create {kind} {name} as {}", no_rows_of(query)),
     }];
-    for index in &config.indexes {
-        if index.unique {
-            statements.push(format!("create unique index {}", definition(table, index)));
-        } else {
-            // It is quicker to build after the fill, but a mistake in it should show now.
-            let trial = table.sibling(index_name(&name, index));
-            statements.extend([
-                format!("create index {} {}", quote(&trial.name), definition(table, index)),
-                format!("drop index {}", trial.sql()),
-            ]);
-        }
+    // These are quicker to build after the fill, but a mistake in one should show now.
+    for index in config.indexes.iter().filter(|index| !index.unique) {
+        let trial = table.sibling(index_name(&name, index));
+        statements.extend([
+            format!("create index {} {}", quote(&trial.name), definition(table, index)),
+            format!("drop index {}", trial.sql()),
+        ]);
     }
+    set_up(connection, table, statements, config)
+}
+
+/// `create table as` takes a fifth less CPU than `insert`, and may use several cores. The new table has
+/// another name until it is full, so that `table` is not locked for long. No other session sees that name.
+pub fn in_place_of_empty(
+    connection: &mut dyn Connection,
+    table: &Relation,
+    query: &str,
+    config: &TableConfig,
+) -> SqlResult<Option<u64>> {
+    if config.contract.is_some() {
+        return Ok(None);
+    }
+    let new = table.sibling(format!("backstitch_{}", &crate::hash::of(table.sql())[..32]));
+    let (name, new_name) = (table.sql(), new.sql());
+    let rows = connection.execute(&format!("create {} {new_name} as {query}", kind(config)))?;
+    if Postgres.columns(connection, &new)? == Postgres.columns(connection, table)? {
+        let rename = format!("alter table {new_name} rename to {}", quote(&table.name));
+        set_up(connection, table, vec![format!("drop table {name}"), rename], config)?;
+    } else {
+        let copy = format!("insert into {name} select * from {new_name}");
+        execute_all(connection, [copy, format!("drop table {new_name}")])?;
+    }
+    Ok(Some(rows.unwrap_or_default()))
+}
+
+fn kind(config: &TableConfig) -> &'static str {
+    if config.setting("unlogged") == true { "unlogged table" } else { "table" }
+}
+
+/// Sends the `statements` that make `table`, and gives it the config's unique indexes, grants and comments.
+fn set_up(
+    connection: &mut dyn Connection,
+    table: &Relation,
+    mut statements: Vec<String>,
+    config: &TableConfig,
+) -> SqlResult<()> {
+    let unique = config.indexes.iter().filter(|index| index.unique);
+    statements
+        .extend(unique.map(|index| format!("create unique index {}", definition(table, index))));
     statements.extend(grants::put_off(table, config));
     execute_all(connection, statements)?;
     config.write_comments(&Postgres, connection, table)

@@ -17,6 +17,7 @@ mod pins;
 mod privileges;
 mod publish;
 mod row_writes;
+mod shares;
 mod snapshots;
 mod table_metadata;
 mod views;
@@ -251,8 +252,18 @@ impl Fill for Postgres {
             .then(|| (gather, format!("select * from {table}"))))
     }
 
-    fn keeps_to_one_core(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<bool> {
-        snapshots::keeps_to_one_core(connection, query)
+    fn cheap_shares(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<usize> {
+        shares::cheap(connection, query)
+    }
+
+    fn fill_empty(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Relation,
+        query: &str,
+        config: &TableConfig,
+    ) -> SqlResult<Option<u64>> {
+        create::in_place_of_empty(connection, table, query, config)
     }
 }
 

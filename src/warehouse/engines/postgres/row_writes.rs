@@ -1,5 +1,6 @@
 //! A row's `xmin` is the transaction that wrote it, and a vacuum leaves that readable.
 
+use super::pins::with_descendants;
 use super::{Postgres, oid};
 use crate::sql::{Relation, literal};
 use crate::warehouse::{Connection, RowWrites, SqlResult};
@@ -41,6 +42,36 @@ impl RowWrites for Postgres {
         Ok(is_written.scalar() != Some("false"))
     }
 
+    /// The oldest transaction that is running, as any from that one on may yet commit, and the table's files.
+    fn bookmark(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Relation,
+    ) -> SqlResult<Option<String>> {
+        let oldest = format!("txid_snapshot_xmin(txid_current_snapshot()) % {IDS_IN_AN_EPOCH}");
+        let bookmark = connection.query(&format!("select {oldest} || ' ' || {}", files(table)))?;
+        Ok(bookmark.scalar().map(str::to_owned))
+    }
+
+    /// A row from an earlier epoch may look new, which only costs the caller a closer look.
+    fn count_if_all_older(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Relation,
+        rows: &str,
+        bookmark: &str,
+    ) -> SqlResult<Option<u64>> {
+        let Some((oldest, files_then)) = bookmark.split_once(' ') else { return Ok(None) };
+        let count = connection.query(&format!(
+            "select case when coalesce(min(age(xmin)) > age({}::xid), true) and {} = {} \
+             then count(*) end from {rows}",
+            literal(oldest),
+            files(table),
+            literal(files_then)
+        ))?;
+        Ok(count.scalar().and_then(|count| count.parse().ok()))
+    }
+
     /// A foreign key works by triggers. A table with children may have those on any of them.
     fn are_plain(&self, connection: &mut dyn Connection, table: &Relation) -> SqlResult<bool> {
         let is_plain = connection.query(&format!(
@@ -51,4 +82,13 @@ impl RowWrites for Postgres {
         ))?;
         Ok(is_plain.scalar() == Some("true"))
     }
+}
+
+/// A subquery for text that names the files of `table` and of its partitions. It is NULL if one is not stored here.
+fn files(table: &Relation) -> String {
+    format!(
+        "(select md5(string_agg(oid || ':' || relfilenode, ',' order by oid)) from pg_catalog.pg_class \
+         where oid in {} having bool_and(relkind in ('r', 'p')))",
+        with_descendants(table)
+    )
 }

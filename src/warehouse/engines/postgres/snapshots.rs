@@ -1,7 +1,7 @@
 //! Exported snapshots, with which several sessions read the database at one moment.
 
-use crate::sql::{literal, subquery};
-use crate::warehouse::{Connection, Snapshots, SqlResult};
+use crate::sql::literal;
+use crate::warehouse::Snapshots;
 
 pub static SNAPSHOTS: Snapshots = Snapshots {
     // The exporter is idle for as long as the chunks run. The swap's own commit waits for the disk.
@@ -43,9 +43,3 @@ where present.type in ('table', 'view', 'materialized view', 'foreign table') an
   )
 )
 limit 1";
-
-/// Whether Postgres would not spread `query` over its cores by itself.
-pub fn keeps_to_one_core(connection: &mut dyn Connection, query: &str) -> SqlResult<bool> {
-    let plan = connection.query(&format!("explain {}", subquery(query)))?;
-    Ok(!plan.texts().any(|line| line[0].contains("Workers Planned")))
-}
