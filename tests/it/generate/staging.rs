@@ -42,6 +42,7 @@ fn write_profile(lab: &Lab, targets: &[(&str, String)]) {
 fn set_up(lab: &Lab) {
     lab.copy_fixture("staging");
     write_profile(lab, &["stg", "prod", "dev"].map(|name| (name, lab.target_keys())));
+    lab.write("packages.yml", "packages: [{local: dbt_packages/extra}]\n");
     lab.write("dbt_packages/extra/dbt_project.yml", "name: extra\nversion: '1.0'\n");
     lab.write("dbt_packages/extra/models/packaged.sql", "select '{{ target.name }}' as built_on");
     lab.execute(&[

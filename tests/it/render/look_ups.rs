@@ -9,6 +9,7 @@ fn overrides_of_the_macros_behind_look_ups_are_honoured() {
     let Some(lab) = Lab::duckdb() else { return };
     lab.write("macros/listing.sql", "{% macro duckdb__list_relations_without_caching(relation) %}
         {{ return(run_query(\"select 'lab', 'listed', '\" ~ relation.schema ~ \"', 'table'\")) }}{% endmacro %}");
+    lab.write("packages.yml", "packages: [{local: dbt_packages/p}]\n");
     lab.write("dbt_packages/p/dbt_project.yml", "name: p\n");
     lab.write(
         "dbt_packages/p/macros/columns.sql",

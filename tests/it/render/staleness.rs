@@ -22,6 +22,7 @@ fn no_edit_is_answered_from_a_stale_cache() {
         "profiles.yml",
         &format!("lab: {{target: a, outputs: {{a: {{{keys}}}, b: {{{keys}}}}}}}"),
     );
+    lab.write("packages.yml", "packages: [{local: dbt_packages/p}]\n");
     lab.write("dbt_packages/p/dbt_project.yml", "name: p\n");
     lab.write("models/m.sql", "{{ config(alias=own() ~ p.theirs() ~ var('word') ~ env_var('LAB_WORD') ~ target.name) }}{{ this.name }}");
     let render = |word, more: &[&str]| {

@@ -33,6 +33,10 @@ def become_dbt(client):
     os.environ.clear()
     os.environ.update(call["env"])
     time.tzset()
+    # dbt 1.12 reads `.env` as it is imported.
+    main = sys.modules["dbt.cli.main"]
+    if hasattr(main, "load_dotenv"):
+        main.load_dotenv(main.find_dotenv(usecwd=True))
     if call["code"]:
         exec(call["code"], {"__name__": "__main__"})
     else:
