@@ -4,7 +4,7 @@ use super::write_chunk::ChunkWriter;
 use crate::backfill::checks::completeness::require_count;
 use crate::backfill::conditions::{any, outside};
 use crate::backfill::error::{RunError, RunResult};
-use crate::backfill::ledger::{ChunkRecord, Event, Part, Run, OutsideRows};
+use crate::backfill::ledger::{ChunkRecord, Event, OutsideRows, Part, Run};
 use crate::backfill::live::DayScan;
 use crate::backfill::lock::TableLock;
 use crate::backfill::model::{ChunkSql, PinnedClock, Strategy};

@@ -115,7 +115,8 @@ impl<'s, 'a> Shadows<'s, 'a> {
         let entries: Vec<PublishEntry> = tables
             .iter()
             .map(|(look, hooks)| {
-                let place = look.ready.plan.steps.iter().find_map(Step::place).unwrap_or(&no_place);
+                let backup =
+                    look.ready.plan.steps.iter().find_map(Step::backup).unwrap_or(&no_backup);
                 PublishEntry { lock: look.lock, backup, hooks, is_counted }
             })
             .collect();

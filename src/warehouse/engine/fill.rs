@@ -132,10 +132,10 @@ pub trait Fill: Dialect {
         Ok(None)
     }
 
-    /// Among how many threads to share `query`, if the engine would keep it to one core. Each share may
-    /// scan all the input again, which must cost little beside the rest of the work.
-    fn cheap_shares(&self, _: &mut dyn Connection, _query: &str) -> SqlResult<usize> {
-        Ok(1)
+    /// Among how many threads `query` can be shared at little extra cost, as each may scan all its input.
+    /// None if the engine spreads it over its cores by itself.
+    fn cheap_shares(&self, _: &mut dyn Connection, _query: &str) -> SqlResult<Option<usize>> {
+        Ok(None)
     }
 
     /// Where making a table costs less than an `insert`: gives `table`, which `create_empty` has made, the

@@ -119,7 +119,10 @@ fn wide_table(lab: &Lab, totals: &str) {
 fn a_small_aggregate_of_many_rows_is_one_parallel_query(lab: Lab) {
     let totals = "select cast(at as date) as day, count(*) as n from $schema.wide group by 1";
     wide_table(&lab, totals);
-    backfill(&lab, "totals --threads 1 -v").ok().says("in 1 chunk").says("create temporary table");
+    backfill(&lab, "totals --threads 1 -v")
+        .ok()
+        .says("in 1 chunk")
+        .says(r#" as select "day" as "day""#);
     assert_rows(&lab, "totals", totals);
 }
 on_engines!(a_small_aggregate_of_many_rows_is_one_parallel_query: postgres);

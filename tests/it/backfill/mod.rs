@@ -24,6 +24,7 @@ mod moments;
 mod orders_source;
 mod outside;
 mod ranges;
+mod rebuild_cost;
 mod repair_cost;
 mod repair_limits;
 mod repair_tests;

@@ -46,7 +46,12 @@ pub fn roll_back<'a>(
     let entries: Vec<PublishEntry> = members
         .iter()
         .zip(&backups)
-        .map(|(member, backup)| PublishEntry { lock: member.lock, backup, hooks: &[], is_counted: false })
+        .map(|(member, backup)| PublishEntry {
+            lock: member.lock,
+            backup,
+            hooks: &[],
+            is_counted: false,
+        })
         .collect();
     let mut was_refused = false;
     let result = publish::publish_after_a_look(session, &entries, &undone.views, |session, at| {

@@ -76,7 +76,11 @@ impl<'a> Observer<'_, 'a> {
         if !matches!(work.choice.cutter, Cutter::Time(_)) || work.choice.scans_each_time {
             return Ok(1);
         }
-        Ok(session.engine.cheap_shares(session, &work.query.sql)?.min(self.context.threads))
+        Ok(match session.engine.cheap_shares(session, &work.query.sql)? {
+            None => 1,
+            Some(_) if self.context.options.threads.is_some() => self.context.threads,
+            Some(cheap) => cheap.min(self.context.threads),
+        })
     }
 
     /// A table's first row shows where its window began only if each row comes from the input of its own time.

@@ -252,7 +252,11 @@ impl Fill for Postgres {
             .then(|| (gather, format!("select * from {table}"))))
     }
 
-    fn cheap_shares(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<usize> {
+    fn cheap_shares(
+        &self,
+        connection: &mut dyn Connection,
+        query: &str,
+    ) -> SqlResult<Option<usize>> {
         shares::cheap(connection, query)
     }
 

@@ -6,7 +6,7 @@ use crate::sql::subquery;
 use crate::warehouse::{Connection, SqlResult};
 
 /// The scans that sharing adds may cost this much of the query.
-const MOST_EXTRA_COST: f64 = 0.2;
+const MOST_EXTRA_COST: f64 = 0.15;
 
 #[derive(Deserialize)]
 struct Explained {
@@ -37,14 +37,11 @@ impl PlanNode {
     }
 }
 
-pub fn cheap(connection: &mut dyn Connection, query: &str) -> SqlResult<usize> {
+pub fn cheap(connection: &mut dyn Connection, query: &str) -> SqlResult<Option<usize>> {
     let explained = connection.query(&format!("explain (format json) {}", subquery(query)))?;
     let plan =
         explained.scalar().and_then(|json| serde_json::from_str::<[Explained; 1]>(json).ok());
-    Ok(match plan {
-        Some([Explained { root }]) if !root.is_parallel() => {
-            1 + (MOST_EXTRA_COST * root.cost / root.cost_of_scans().max(1.0)) as usize
-        }
-        _ => 1,
-    })
+    let serial = plan.map(|[plan]| plan.root).filter(|root| !root.is_parallel());
+    Ok(serial
+        .map(|root| 1 + (MOST_EXTRA_COST * root.cost / root.cost_of_scans().max(1.0)) as usize))
 }
