@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use bytesize::ByteSize;
 use indicatif::DecimalBytes;
 
 use crate::backfill::session::Session;
@@ -65,19 +66,10 @@ impl FromStr for ScanLimit {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-        let unit = unit.to_lowercase();
-        let base: f64 = if unit.ends_with("ib") { 1024.0 } else { 1000.0 };
-        let prefix = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(&unit);
-        let power = ["", "k", "m", "g", "t", "p"].into_iter().position(|own| own == prefix);
-        match (number.trim().parse::<f64>(), power) {
-            (Ok(number), Some(power)) if number >= 0.0 => Ok(ScanLimit {
-                most: (number * base.powi(power as i32)) as u64,
-                read: Arc::default(),
-            }),
-            _ => Err(Error::failed(format!("`{text}` is not a size"))
-                .hint("give one such as 500GB or 1TiB")),
-        }
+        let size: ByteSize = text.parse().map_err(|_| {
+            Error::failed(format!("`{text}` is not a size")).hint("give one such as 500GB or 1TiB")
+        })?;
+        Ok(ScanLimit { most: size.as_u64(), read: Arc::default() })
     }
 }
 

@@ -1,5 +1,7 @@
 //! The filters that give text.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 use crate::render::limits;
 use crate::render::python::json::JsonOptions;
 use crate::render::python::string::{self, is_space};
@@ -51,11 +53,9 @@ pub fn apply(name: &str, value: &Value, args: Args) -> Res {
         "forceescape" => args.give(text::escape(&to_str(value)?.into())?),
         "safe" => args.give(Value::from_safe_string(to_str(value)?)),
         "urlencode" => {
-            let byte = |byte: u8| match byte.is_ascii_alphanumeric() || b"_.-~/".contains(&byte) {
-                true => char::from(byte).to_string(),
-                false => format!("%{byte:02X}"),
-            };
-            args.give(text::made(as_str(value)?.bytes().map(byte).collect())?)
+            const ENCODED: &AsciiSet =
+                &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-').remove(b'~').remove(b'/');
+            args.give(text::made(utf8_percent_encode(as_str(value)?, ENCODED).to_string())?)
         }
         "tojson" => {
             let indent =
