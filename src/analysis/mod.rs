@@ -54,7 +54,7 @@ use self::flow::Flow;
 pub use self::functions::is_random;
 pub use self::key_cut::KeyCut;
 use self::lineage::Through;
-pub use self::output_names::{OutputName, output_names};
+pub use self::output_names::output_names;
 pub use self::own_columns::{Formula, OwnColumns, own_columns};
 use self::plan::QueryPlan;
 use self::push::{Demand, PushContext, Pusher};

@@ -47,9 +47,7 @@ pub use self::commands::*;
 pub use self::env::{Env, FillProgress, FillStart, Pace, Progress, Safeguard};
 pub use self::ledger::{Method, OutsideRows, Part, Phase, RunKind};
 pub use self::model::{HookChoice, Proof, with_views_written_out};
-pub use self::plan::{
-    LeftAlone, Options, Outside, Sizing, Step, is_about_rows_outside, reason_to_leave,
-};
+pub use self::plan::{Options, Outside, Sizing, Step, is_about_rows_outside, reason_to_leave};
 pub use self::report::{
     ColumnReport, Cut, Estimate, Outcome, Outline, Preview, Report, RunFigures, Summary,
     TableChange, Totals,

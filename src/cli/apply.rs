@@ -4,7 +4,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use serde::Serialize;
 
-use super::arguments::duration;
+use super::arguments::{duration, percent};
 use super::backfill;
 use super::context::Context;
 use crate::backfill::{HookChoice, Report, Summary, set_aside};
@@ -43,7 +43,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = duration, requires = "backfill")]
     max_runtime: Option<Duration>,
     /// Refuse a backfill that would lose more than this share of a table's rows [default: 10]
-    #[arg(long, value_name = "PERCENT", value_parser = backfill::percent, requires = "backfill")]
+    #[arg(long, value_name = "PERCENT", value_parser = percent, requires = "backfill")]
     max_shrink: Option<u8>,
     /// In the backfill, run or skip the hooks that cannot be shown to be harmless
     #[arg(long, requires = "backfill")]

@@ -8,7 +8,7 @@ use crate::backfill::Selected;
 use crate::error::{Error, Result};
 use crate::project::Project;
 use crate::ui::LogFormat;
-use crate::window::parse_date;
+use crate::window::{Zone, parse_date};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -125,4 +125,35 @@ pub(super) fn parsed<T: std::str::FromStr<Err = Error>>(text: &str) -> Result<T,
 /// clap prints one line for a bad value, so the hint goes on it.
 fn for_clap(error: Error) -> String {
     [Some(error.message), error.hint].into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+// How `backfill` and `check` find a model's time. A doc comment here would become their help text.
+#[derive(clap::Args)]
+pub(super) struct TimeFlags {
+    /// The zone whose midnights cut the days [default: the model's, else UTC]
+    #[arg(long, value_name = "ZONE", value_parser = parsed::<Zone>)]
+    pub timezone: Option<Zone>,
+    /// The time column [default: `event_time`, or the one that the SQL shows]
+    #[arg(long, value_name = "COL")]
+    pub time_column: Option<String>,
+    /// The model's own var for a window's start
+    #[arg(long, value_name = "NAME", requires = "until_var")]
+    from_var: Option<String>,
+    /// The model's own var for a window's end
+    #[arg(long, value_name = "NAME", requires = "from_var")]
+    until_var: Option<String>,
+}
+
+impl TimeFlags {
+    pub fn own_vars(&self) -> Option<[String; 2]> {
+        self.from_var.clone().zip(self.until_var.clone()).map(Into::into)
+    }
+}
+
+pub(super) fn percent(text: &str) -> Result<u8, &'static str> {
+    text.trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|percent| *percent <= 100)
+        .ok_or("give a whole number from 0 to 100")
 }

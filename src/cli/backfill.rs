@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::arguments::{Selectors, days, duration, parsed, required};
+use super::arguments::{Selectors, TimeFlags, days, duration, parsed, percent, required};
 use super::context::Context;
 use crate::backfill::{
     Backfill, Env, HookChoice, Method, Options, Outline, Outside, Preview, Report, ScanLimit,
@@ -65,18 +65,8 @@ pub struct Args {
     /// How many chunks run at once [default: the profile's threads; 1 on DuckDB]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
     threads: Option<u8>,
-    /// The zone whose midnights cut the days [default: the model's, else UTC]
-    #[arg(long, value_name = "ZONE", value_parser = parsed::<Zone>)]
-    timezone: Option<Zone>,
-    /// The time column [default: `event_time`, or the one that the SQL shows]
-    #[arg(long, value_name = "COL")]
-    time_column: Option<String>,
-    /// The model's own var for a window's start
-    #[arg(long, value_name = "NAME", requires = "until_var")]
-    from_var: Option<String>,
-    /// The model's own var for a window's end
-    #[arg(long, value_name = "NAME", requires = "from_var")]
-    until_var: Option<String>,
+    #[command(flatten)]
+    time: TimeFlags,
     /// Replace the range's rows in the live table, and keep the table itself
     #[arg(long)]
     in_place: bool,
@@ -127,14 +117,6 @@ pub struct Args {
     pub(super) yes: bool,
 }
 
-pub(super) fn percent(text: &str) -> Result<u8, &'static str> {
-    text.trim_end_matches('%')
-        .parse()
-        .ok()
-        .filter(|percent| *percent <= 100)
-        .ok_or("give a whole number from 0 to 100")
-}
-
 impl Args {
     /// From the words that follow `backfill` on a command line.
     pub(super) fn of_words(words: Vec<String>) -> Result<Self, clap::Error> {
@@ -148,9 +130,9 @@ impl Args {
             last_days: self.last,
             period: self.period,
             threads: self.threads.map(usize::from),
-            zone: self.timezone.clone(),
-            time_column: self.time_column.clone(),
-            own_vars: self.from_var.clone().zip(self.until_var.clone()).map(Into::into),
+            zone: self.time.timezone.clone(),
+            time_column: self.time.time_column.clone(),
+            own_vars: self.time.own_vars(),
             method: match self.method {
                 None | Some(MethodChoice::Auto) => None,
                 Some(MethodChoice::Time) => Some(Method::Time),

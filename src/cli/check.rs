@@ -4,8 +4,7 @@ use std::time::Instant;
 use jiff::civil::Date;
 use serde_json::{Value as Json, json};
 
-use super::arguments::{Selectors, date, days, parsed};
-use super::backfill::percent;
+use super::arguments::{Selectors, TimeFlags, date, days, parsed, percent};
 use super::context::Context;
 use super::diff::CompareFlags;
 use crate::backfill::check::{self, CheckFinding, CheckOptions, Repair};
@@ -15,7 +14,7 @@ use crate::log::Log;
 use crate::render::Mode;
 use crate::ui;
 use crate::warehouse::Access;
-use crate::window::{Window, Zone};
+use crate::window::Window;
 
 #[derive(clap::Args)]
 #[command(
@@ -34,18 +33,8 @@ pub struct Args {
     /// Compare only today and this long before it: 30d, 2w
     #[arg(long, value_name = "TIME", value_parser = days, conflicts_with_all = ["from", "until"])]
     last: Option<u32>,
-    /// The zone whose midnights cut the days [default: the model's, else UTC]
-    #[arg(long, value_name = "ZONE", value_parser = parsed::<Zone>)]
-    timezone: Option<Zone>,
-    /// The time column [default: `event_time`, or the one that the SQL shows]
-    #[arg(long, value_name = "COL")]
-    time_column: Option<String>,
-    /// The model's own var for a window's start
-    #[arg(long, value_name = "NAME", requires = "until_var")]
-    from_var: Option<String>,
-    /// The model's own var for a window's end
-    #[arg(long, value_name = "NAME", requires = "from_var")]
-    until_var: Option<String>,
+    #[command(flatten)]
+    time: TimeFlags,
     /// Fix the days that have drifted, in place, and what they reach in the selected children
     #[arg(long)]
     repair: bool,
@@ -86,21 +75,15 @@ pub struct Args {
     yes: bool,
 }
 
-impl Args {
-    fn own_vars(&self) -> Option<[String; 2]> {
-        self.from_var.clone().zip(self.until_var.clone()).map(Into::into)
-    }
-}
-
 pub fn run(context: &Context, args: Args) -> Result<()> {
     args.from.zip(args.until).map(|(from, until)| Window::new(from, until)).transpose()?;
     let options = CheckOptions {
         from: args.from,
         until: args.until,
         last_days: args.last,
-        zone: args.timezone.clone(),
-        time_column: args.time_column.clone(),
-        own_vars: args.own_vars(),
+        zone: args.time.timezone.clone(),
+        time_column: args.time.time_column.clone(),
+        own_vars: args.time.own_vars(),
         compare: args.compare.settings(),
         max_bytes: args.max_bytes.clone(),
         hooks: args.hooks,
@@ -145,9 +128,9 @@ fn repair<'a>(
     findings: &mut [CheckFinding],
 ) -> Result<Option<Repaired>> {
     let options = Options {
-        zone: args.timezone.clone(),
-        time_column: args.time_column.clone(),
-        own_vars: args.own_vars(),
+        zone: args.time.timezone.clone(),
+        time_column: args.time.time_column.clone(),
+        own_vars: args.time.own_vars(),
         max_shrink: args.max_shrink,
         max_bytes: args.max_bytes.clone(),
         hooks: args.hooks,

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::arguments::{Selectors, duration, required};
+use super::arguments::{Selectors, duration, percent, required};
 use super::backfill;
 use super::context::Context;
 use crate::backfill::{Report, waiting_commands};
@@ -17,7 +17,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = duration)]
     max_runtime: Option<Duration>,
     /// Refuse if more than this share of the table's rows would be lost [default: that of the backfill]
-    #[arg(long, value_name = "PERCENT", value_parser = backfill::percent)]
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
     max_shrink: Option<u8>,
     /// Do not ask for confirmation; needed when there is no terminal
     #[arg(short, long)]

@@ -77,6 +77,16 @@ impl Manifest {
         reachable(ids, |id| children.get(id).into_iter().flatten().copied())
     }
 
+    /// `ids`, and their descendants.
+    pub fn with_descendants<'m>(
+        &'m self,
+        ids: impl IntoIterator<Item = &'m str>,
+    ) -> BTreeSet<&'m str> {
+        let mut all = BTreeSet::from_iter(ids);
+        all.extend(self.descendants(all.clone()));
+        all
+    }
+
     /// The ids of all that the nodes `ids` are built from, directly or not.
     pub fn ancestors<'m>(&'m self, ids: impl IntoIterator<Item = &'m str>) -> BTreeSet<&'m str> {
         let parents = |id| {

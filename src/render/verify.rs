@@ -7,13 +7,9 @@ use crate::error::Result;
 use crate::project::Node;
 
 impl Renderer<'_> {
-    /// Compares the native SQL of the branch that `request` names with dbt's own; if they differ,
-    /// later renders of `node` go to dbt. The verdict is cached on the project's fingerprint.
-    pub fn verify(&self, node: &Node, request: &Request) -> Result<()> {
-        self.verify_all(&[(node, request.clone())])
-    }
-
-    /// As `verify`, in one call of dbt. A model may be listed once for each of its branches.
+    /// Compares the native SQL of the branch that each request names with dbt's own, in one call of dbt.
+    /// If they differ, later renders of that model go to dbt. The verdict is cached on the project's
+    /// fingerprint. A model may be listed once for each of its branches.
     pub fn verify_all(&self, renders: &[(&Node, Request)]) -> Result<()> {
         let Some(fallback) = &self.fallback else { return Ok(()) };
         let (mut jobs, mut asked) = (Vec::new(), Vec::new());

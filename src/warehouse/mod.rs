@@ -34,6 +34,7 @@ pub use self::engine::{
 };
 pub use self::interrupt::Interrupt;
 pub use self::names::{Location, Names, Splice, WrittenName};
+pub use self::statements::drop_empty_schema;
 pub use self::table_config::TableConfig;
 pub use self::time_choice::{TimeChoice, find};
 pub use self::time_condition::within;

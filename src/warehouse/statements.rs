@@ -12,6 +12,11 @@ pub fn no_rows_of(query: &str) -> String {
     format!("select * from {} as model limit 0", subquery(query))
 }
 
+/// Of the schema of `beside`. It fails if the schema holds anything, where Snowflake's default would drop that too.
+pub fn drop_empty_schema(dialect: &(impl Dialect + ?Sized), beside: &Relation) -> String {
+    format!("drop schema if exists {} restrict", dialect.schema_sql(beside))
+}
+
 pub fn create_as(
     dialect: &(impl super::Spelling + ?Sized),
     table: &Relation,

@@ -1,6 +1,6 @@
 //! `check --repair`: the days that have drifted, as one backfill in place.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::finding::CheckFinding;
 use crate::backfill::plan::Options;
@@ -29,8 +29,7 @@ impl<'a> Repair<'a> {
         }
         let roots = selected.nodes.iter().map(|node| node.unique_id.as_str());
         let roots: Vec<&str> = roots.filter(|id| only.contains_key(*id)).collect();
-        let mut reached: BTreeSet<&str> = manifest.descendants(roots.iter().copied());
-        reached.extend(&roots);
+        let mut reached = manifest.with_descendants(roots.iter().copied());
         // What cannot be fixed would be built again from input that is gone, or in other columns.
         for finding in findings.iter().filter(|it| it.unrepairable.is_some()) {
             reached.remove(finding.id.as_str());

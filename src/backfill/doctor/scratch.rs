@@ -8,7 +8,9 @@ use crate::backfill::session::Session;
 use crate::backfill::{Env, Selected};
 use crate::error::{Error, Result};
 use crate::sql::Relation;
-use crate::warehouse::{Connection, Engine, Exclusion, Privilege, RelationKind, SqlResult};
+use crate::warehouse::{
+    Connection, Engine, Exclusion, Privilege, RelationKind, SqlResult, drop_empty_schema,
+};
 
 pub struct ScratchNames {
     /// How the name of every table of the set starts, shadows and the ledger included.
@@ -102,8 +104,7 @@ impl<'a> Scratch<'a> {
             }
             if self.has_made_schema.get() && self.engine.relations(session, &self.live)?.is_empty()
             {
-                let schema = self.engine.schema_sql(&self.live);
-                session.execute(&format!("drop schema {schema} restrict"))?;
+                session.execute(&drop_empty_schema(self.engine, &self.live))?;
             }
             Ok(dropped)
         })?;

@@ -126,7 +126,7 @@ impl<'a> GroupGraph<'a> {
         let node = |id: &&str| manifest.nodes.get(*id);
         let mut stale = manifest.descendants(own.iter().copied());
         stale.retain(|id| !own.contains(id) && !node(id).is_some_and(is_see_through));
-        stale.extend(manifest.descendants(stale.clone()));
+        let stale = manifest.with_descendants(stale);
         let tables = stale
             .iter()
             .filter_map(node)

@@ -34,11 +34,9 @@ mod trial;
 mod write;
 
 pub use self::arrival::ArrivalReason;
-pub use self::finding::{
-    InputReport, RunRecord, SimulationFinding, SimulationVerdict, TrialReport, WrongRun,
-};
+pub use self::finding::{InputReport, SimulationFinding, SimulationVerdict, TrialReport, WrongRun};
 use self::flags::Named;
-pub use self::options::{ArrivalFlag, DEFAULT_RUNS, SimulateOptions, Watcher};
+pub use self::options::{ArrivalFlag, DEFAULT_RUNS, SimulateOptions};
 use self::past::Past;
 pub use self::schedule::{RunKind, SimulatedRun, TrialKind};
 use self::subject::SimulatedModel;

@@ -17,7 +17,7 @@ use crate::hash;
 use crate::project::Node;
 use crate::review::audit::sandbox::{self, Sandbox};
 use crate::sql::Relation;
-use crate::warehouse::{Connection, Exclusion, Fault};
+use crate::warehouse::{Connection, Exclusion, Fault, drop_empty_schema};
 
 const PREFIX: &str = "backstitch_simulate_";
 /// Where no lock shows whether its owner lives, a sandbox of this age counts as left behind.
@@ -40,14 +40,10 @@ pub fn with_sandbox<T>(
             format!("{PREFIX}{}_{}", now.as_second(), &hash::of(format!("{who} {now}"))[..6])
         }
     };
-    let stored = |name: &str| env.dialect().stored_name(name);
     let table = |node: &&Node| {
         let live = node.relation();
-        Relation {
-            database: live.database.as_deref().map(stored),
-            schema: stored(&name),
-            name: stored(&live.name),
-        }
+        in_sandbox(env, live.database.as_deref(), &name)
+            .sibling(env.dialect().stored_name(&live.name))
     };
     let tables: Vec<Relation> = nodes.iter().map(table).collect();
     let work_tables: BTreeSet<Relation> =
@@ -87,12 +83,7 @@ pub fn abandoned(env: &Env) -> Result<Vec<Relation>> {
         files.map(|file| file.file_name().to_string_lossy().into_owned()).collect();
     let mut found = Vec::new();
     for database in databases {
-        let stored = |name: &str| env.dialect().stored_name(name);
-        let in_schema = |schema: &str| Relation {
-            database: database.as_deref().map(stored),
-            schema: stored(schema),
-            name: WORK_TABLES.into(),
-        };
+        let in_schema = |schema: &str| in_sandbox(env, database.as_deref(), schema);
         let mut names: BTreeSet<String> =
             listed(&mut session, &in_schema(PREFIX))?.into_iter().collect();
         for name in &local {
@@ -109,23 +100,28 @@ pub fn abandoned(env: &Env) -> Result<Vec<Relation>> {
     Ok(found)
 }
 
+/// A table that stands for the sandbox `schema`, by the names that the catalog holds.
+fn in_sandbox(env: &Env, database: Option<&str>, schema: &str) -> Relation {
+    let stored = |name: &str| env.dialect().stored_name(name);
+    Relation { database: database.map(stored), schema: stored(schema), name: WORK_TABLES.into() }
+}
+
 /// Drops one of the `abandoned`, and says whether it is gone.
-pub fn remove(env: &Env, in_schema: &Relation) -> bool {
+pub fn remove(env: &Env, abandoned: &Relation) -> bool {
     let try_to_remove = || -> Result<bool> {
-        let sandbox = Sandbox::for_tables(env.warehouse, [in_schema.clone()])?;
+        let sandbox = Sandbox::for_tables(env.warehouse, [abandoned.clone()])?;
         sandbox.prepare()?;
         if !sandbox.remove(env.project.log.as_ref()) {
             return Ok(false);
         }
         // Its owner may have died before it marked the schema as its own.
-        let schema = env.dialect().schema_sql(in_schema);
-        Session::open(env)?.execute(&format!("drop schema if exists {schema}"))?;
+        Session::open(env)?.execute(&drop_empty_schema(env.dialect(), abandoned))?;
         // Only the machine that ran it has the file.
-        let _ = fs_err::remove_file(lock_folder(env).join(in_schema.schema.to_lowercase()));
+        let _ = fs_err::remove_file(lock_folder(env).join(abandoned.schema.to_lowercase()));
         Ok(true)
     };
     try_to_remove().unwrap_or_else(|error| {
-        env.warn(&format!("the sandbox {} was not removed: {error}", in_schema.schema));
+        env.warn(&format!("the sandbox {} was not removed: {error}", abandoned.schema));
         false
     })
 }
@@ -143,7 +139,7 @@ fn listed(session: &mut Session, beside: &Relation) -> Result<Vec<String>> {
     }
 }
 
-fn is_abandoned(session: &mut Session, name: &str, in_schema: &Relation) -> Result<bool> {
+fn is_abandoned(session: &mut Session, name: &str, table: &Relation) -> Result<bool> {
     let env = session.env;
     let made = name.strip_prefix(PREFIX).and_then(|rest| rest.split_once('_'));
     let Some(made) = made.and_then(|(seconds, _)| seconds.parse::<i64>().ok()) else {
@@ -156,7 +152,7 @@ fn is_abandoned(session: &mut Session, name: &str, in_schema: &Relation) -> Resu
         Exclusion::Lease => {
             Timestamp::now().as_second().saturating_sub(made) > LONGEST_SIMULATION_SECONDS
         }
-        _ => session.engine.try_lock(session, in_schema, &env.who)?.is_none(),
+        _ => session.engine.try_lock(session, table, &env.who)?.is_none(),
     })
 }
 

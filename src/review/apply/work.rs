@@ -130,8 +130,7 @@ impl ApplyWork {
                 !change.needs_dbt && (is_sql_table(node) || node.materialized() == "view");
             if is_ours { ours.push(node) } else { dbts.push(node) }
         }
-        let mut blocked = manifest.descendants(dbts.iter().map(|node| &*node.unique_id));
-        blocked.extend(dbts.iter().map(|node| &*node.unique_id));
+        let blocked = manifest.with_descendants(dbts.iter().map(|node| &*node.unique_id));
         let is_free = |id: &String| !blocked.contains(id.as_str());
 
         let is_due = |change: &ModelChange| change.backfill.is_some() || change.feeds_stale_history;

@@ -38,9 +38,9 @@ pub fn lower_verdicts(
         }
     }
     for (id, gap) in &subjects.gaps {
-        let descendants = manifest.descendants([*id]);
+        let affected = manifest.with_descendants([*id]);
         for (other, finding) in ids.iter().zip(findings.iter_mut()) {
-            if (other == id || descendants.contains(other)) && !finding.not_run.contains(gap) {
+            if affected.contains(other) && !finding.not_run.contains(gap) {
                 finding.not_run.push(gap.clone());
                 if finding.outcome == AuditOutcome::Same {
                     finding.outcome = AuditOutcome::NotCompared;

@@ -13,7 +13,7 @@ use crate::log::Log;
 use crate::project::Project;
 use crate::review::plan::Plan;
 use crate::sql::Relation;
-use crate::warehouse::{Connection, Dialect, Warehouse};
+use crate::warehouse::{Connection, Dialect, Warehouse, drop_empty_schema};
 
 const MARKER: &str = "backstitch_sandbox";
 const CHOOSE_ANOTHER: &str = "pass --sandbox with a name that nothing else uses, or leave it out";
@@ -221,8 +221,7 @@ impl<'a> Sandbox<'a> {
             }
             session.execute(&format!("drop table if exists {}", dialect.table_in_ddl(marker)))?;
             if ours.schema {
-                session
-                    .execute(&format!("drop schema if exists {}", dialect.schema_sql(marker)))?;
+                session.execute(&drop_empty_schema(dialect, marker))?;
             }
             Ok(())
         };

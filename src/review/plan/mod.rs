@@ -20,11 +20,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::assemble::{PlanOptions, ReadLedgers, make};
+pub use self::assemble::{PlanOptions, make};
 pub use self::change::{Action, ModelChange, Reason, Remembered, Status};
 pub use self::history::{Build, Outstanding, Written};
 pub use self::nodes::{
-    RelationKey, code as own_code, contract_types, follows_its_parents, history_hook, is_sql_table,
+    code as own_code, contract_types, follows_its_parents, history_hook, is_sql_table,
     relation_key, relations_in_use, settings,
 };
 pub use self::stale::{UNKNOWN_START, command as backfill_command};

@@ -47,9 +47,7 @@ pub fn with_descendants<'m, 'i>(
     manifest: &'m Manifest,
     ids: impl Iterator<Item = &'i String>,
 ) -> Vec<&'m Node> {
-    let ids: Vec<&str> = ids.map(String::as_str).collect();
-    let mut wanted = manifest.descendants(ids.iter().copied());
-    wanted.extend(ids);
+    let wanted = manifest.with_descendants(ids.map(|id| &**id));
     let mut left: BTreeMap<&str, &Node> = buildable(manifest)
         .map(|it| (&*it.unique_id, it))
         .filter(|(id, _)| wanted.contains(id))

@@ -3,11 +3,6 @@
 use crate::warehouse::{Connection, DriverError, Fault, Reason, Rows, SqlError, SqlResult};
 
 pub trait Driver {
-    /// Whether several statements, DDL included, can commit as one.
-    fn has_transactions(&self) -> bool {
-        false
-    }
-
     /// Python that the bridge runs statements with, in place of the adapter's own methods.
     fn driver(&self) -> Option<&'static str> {
         None

@@ -162,7 +162,7 @@ fn the_verdict_costs_one_call_and_a_difference_means_dbt() {
             Renderer::new(&project, &warehouse, clock(), mode),
             project.manifest.model(name).unwrap(),
         );
-        renderer.verify(model, &on("2024-06-02")).unwrap();
+        renderer.verify_all(&[(model, on("2024-06-02"))]).unwrap();
         (compiles(&lab), renderer.calls_dbt_each_time(model))
     };
     assert_eq!(verified("same", Mode::Native), (0, false));

@@ -64,7 +64,7 @@ fn a_full_refresh_is_dbts_and_one_call_verifies_each_branch_of_each_model() {
 
     let differs = model(&project, "differs");
     assert!(!renderer.calls_dbt_each_time(differs));
-    renderer.verify(differs, &full_refresh()).unwrap();
+    renderer.verify_all(&[(differs, full_refresh())]).unwrap();
     assert!(renderer.calls_dbt_each_time(differs));
 }
 

@@ -19,7 +19,7 @@ fn looks_up_the_catalog(lab: Lab) {
                  as seen, array[1] as list -- the end";
     session.execute(&format!("create table {} as {query}", table.sql())).unwrap();
     let mut expected = vec![(dialect.stored_name(&table.name), RelationKind::Table)];
-    if dialect.has_transactions() {
+    if lab.engine != Engine::Trino {
         session.execute("begin; create view shop.v as select 1 as n").unwrap();
         expected.push(("v".into(), RelationKind::View));
     }

@@ -40,7 +40,7 @@ fn behaves(lab: &Lab, keys: &str) {
     assert_eq!(ask(&mut other, &count), "2", "each statement commits by itself");
     assert_eq!(fault(&mut session, "select * from no_such_table"), Fault::User);
 
-    if warehouse.dialect().has_transactions() {
+    if lab.engine != Engine::Trino {
         assert_eq!(session.execute(&format!("begin; {insert}, (3)")).unwrap(), Some(3));
         assert_eq!(ask(&mut other, &count), "2");
         session.execute("rollback").unwrap();

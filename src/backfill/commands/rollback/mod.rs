@@ -159,9 +159,7 @@ fn with_descendants<'c, 'a>(
     chosen: &[RollbackTarget<'c, 'a>],
     risks: &Risks<'a>,
 ) -> Vec<RollbackTarget<'c, 'a>> {
-    let at_risk = || risks.iter().map(|(id, _)| *id);
-    let mut ids = env.project.manifest.descendants(at_risk());
-    ids.extend(at_risk());
+    let ids = env.project.manifest.with_descendants(risks.iter().map(|(id, _)| *id));
     chosen
         .iter()
         .copied()

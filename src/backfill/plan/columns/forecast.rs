@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::Treatment;
 use super::names::RefillColumns;
-use super::refill::RefillRequest;
+use super::refill::{RefillObstacle, RefillRequest};
 use super::sql::RefillSql;
 use crate::analysis::{Change, ChangedColumns, ColumnChange};
 use crate::backfill::error::{RunError, RunResult};
@@ -243,14 +243,14 @@ impl Forecast {
         };
         let refill = match subject.refill(session)? {
             Ok(refill) => refill,
-            Err(reason) if subject.has_fallback => {
+            Err(RefillObstacle { reason, .. }) if subject.has_fallback => {
                 // Each `dbt run` builds a plain table anew beneath its children, so they are made for that.
                 let is_plain_table = matches!(LaterRuns::of(model), LaterRuns::Rebuild)
                     && look.hooks.words.is_empty();
                 let change = if is_plain_table { change } else { Change::Rows };
                 return Ok(MemberForecast { change, ..whole(reason, look.preview(engine)?) });
             }
-            Err(reason) => return Err(super::cannot_refill(model, &reason).into()),
+            Err(obstacle) => return Err(super::cannot_refill(model, obstacle).into()),
         };
         let sql = RefillSql::new(session, &refill, &table.live, (live, &look.given))?;
         let columns = sql.columns();

@@ -14,7 +14,7 @@ mod values;
 use std::sync::Arc;
 
 pub use self::forecast::{Forecast, ForecastContext};
-pub use self::refill::{appended_rows, not_unique, obstacle_to_one_query};
+pub use self::refill::{RefillObstacle, appended_rows, not_unique, obstacle_to_one_query};
 pub use self::sql::{KeyCount, RefillSql};
 pub use self::values::Refill;
 use crate::backfill::ledger::{Run, RunKind, Table};
@@ -85,12 +85,13 @@ pub fn require_declared_drops(
 }
 
 /// `reason` is a clause.
-pub fn cannot_refill(model: &Model, reason: &str) -> Error {
+pub fn cannot_refill(model: &Model, obstacle: RefillObstacle) -> Error {
+    let RefillObstacle { reason, is_about_the_key } = obstacle;
     let name = model.node.label();
     let rebuild = model.env.command(["backfill", &format!("{name}+")]);
     let with_a_key = "name columns that tell its rows apart with --key, or ";
     Error::refused(format!("the columns of {name} cannot be filled alone: {reason}")).hint(format!(
         "{}rebuild it whole with `{rebuild}`",
-        if reason.contains(" key") { with_a_key } else { "" }
+        if is_about_the_key { with_a_key } else { "" }
     ))
 }

@@ -37,17 +37,35 @@ pub struct RefillRequest<'s, 'a> {
     pub has_fallback: bool,
 }
 
-/// The error is why it cannot be done, as a clause.
-type Possible<T> = RunResult<Result<T, String>>;
+/// Why a table's columns cannot be filled alone.
+pub struct RefillObstacle {
+    /// A clause.
+    pub reason: String,
+    /// Another `--key` may get past it.
+    pub is_about_the_key: bool,
+}
+
+impl RefillObstacle {
+    pub fn of_the_key(reason: String) -> Self {
+        RefillObstacle { reason, is_about_the_key: true }
+    }
+
+    pub fn other(reason: String) -> Self {
+        RefillObstacle { reason, is_about_the_key: false }
+    }
+}
+
+/// The inner error is why it cannot be done.
+type Possible<T, Why = String> = RunResult<Result<T, Why>>;
 
 impl RefillRequest<'_, '_> {
-    pub fn refill(&self, session: &mut Session) -> Possible<Refill> {
+    pub fn refill(&self, session: &mut Session) -> Possible<Refill, RefillObstacle> {
         let RefillRequest { renderers, model, query, hooks, live, changed, .. } = *self;
         if !changed.is_empty()
             && let Some(obstacle) =
                 obstacles::find_one(session, (model, query), hooks, live, changed)?
         {
-            return Ok(Err(obstacle));
+            return Ok(Err(RefillObstacle::other(obstacle)));
         }
         let names = query.columns.iter().map(|column| column.name.clone());
         let wanted: Vec<String> = names.filter(|name| self.is_changed(name)).collect();
@@ -65,17 +83,20 @@ impl RefillRequest<'_, '_> {
         let Some(joined) = refill.joined().next() else { return Ok(Ok(refill)) };
         let joined = format!("`{joined}` does not follow from the columns that its table has");
         let found = match self.history(session)? {
-            Ok(history) => {
-                self.key(session, own.as_ref(), history.as_ref())?.map(|key| (key, history))
-            }
-            Err(reason) => Err(reason),
+            Ok(history) => self
+                .key(session, own.as_ref(), history.as_ref())?
+                .map(|key| (key, history))
+                .map_err(RefillObstacle::of_the_key),
+            Err(reason) => Err(RefillObstacle::other(reason)),
         };
         Ok(match found {
             Ok(found) => {
                 (refill.key, refill.history) = found;
                 Ok(refill)
             }
-            Err(reason) => Err(format!("{joined}, and {reason}")),
+            Err(found) => {
+                Err(RefillObstacle { reason: format!("{joined}, and {}", found.reason), ..found })
+            }
         })
     }
 

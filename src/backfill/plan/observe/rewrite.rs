@@ -11,8 +11,8 @@ use crate::backfill::model::{
     Form, HookEffects, Hooks, Model, Query, Substitute, TimeHint, fingerprint,
 };
 use crate::backfill::plan::columns::{
-    EditQuery, KeyCount, Refill, RefillSql, appended_rows, cannot_refill, not_unique,
-    obstacle_to_one_query, require_declared_drops,
+    EditQuery, KeyCount, Refill, RefillObstacle, RefillSql, appended_rows, cannot_refill,
+    not_unique, obstacle_to_one_query, require_declared_drops,
 };
 use crate::backfill::plan::resume;
 use crate::backfill::plan::work::{RefillQueries, Rewrite, Work};
@@ -89,7 +89,9 @@ impl<'a> Observer<'_, 'a> {
         }
         let count = KeyCount::of(session, &session.name(&table.live), &live, &refill.key)?;
         if count.repeats > 0 {
-            return Err(cannot_refill(&own, &not_unique(&refill.key)).into());
+            return Err(
+                cannot_refill(&own, RefillObstacle::of_the_key(not_unique(&refill.key))).into()
+            );
         }
         if count.has_nulls {
             sql.matches_nulls = true;
@@ -128,7 +130,7 @@ impl<'a> Observer<'_, 'a> {
             let warehouse = Some((&mut *session, self.context.renderers));
             let query = Query::of(model, window, &self.time_hint(), warehouse)?;
             if let Some(obstacle) = obstacle_to_one_query(model, &query)? {
-                return Err(cannot_refill(model, obstacle).into());
+                return Err(cannot_refill(model, RefillObstacle::other(obstacle.into())).into());
             }
         }
         Ok(window)

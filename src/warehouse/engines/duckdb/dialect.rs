@@ -124,10 +124,6 @@ impl Catalog for DuckDb {
 }
 
 impl Driver for DuckDb {
-    fn has_transactions(&self) -> bool {
-        true
-    }
-
     fn fault(&self, error: &DriverError) -> Fault {
         fault::of(&error.kind, &error.message)
     }

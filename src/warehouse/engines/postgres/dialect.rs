@@ -127,10 +127,6 @@ impl Catalog for Postgres {
 }
 
 impl Driver for Postgres {
-    fn has_transactions(&self) -> bool {
-        true
-    }
-
     fn fault(&self, error: &DriverError) -> Fault {
         match (&error.code, error.kind.as_str()) {
             (Some(code), _) => fault::of(code, &error.message),

@@ -103,10 +103,6 @@ fn base_type(data_type: &str) -> &str {
 }
 
 impl Driver for Redshift {
-    fn has_transactions(&self) -> bool {
-        true
-    }
-
     fn driver(&self) -> Option<&'static str> {
         Some(include_str!("driver.py"))
     }
