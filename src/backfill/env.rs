@@ -197,7 +197,7 @@ pub struct Pace {
     pub shared_commit: Duration,
     /// After a chunk that took this long for few rows, the next ones are worth more cores.
     pub slow_chunk: Duration,
-    /// How often the holder of a lease shows, in the engine's list of queries, that it lives.
+    /// How long the holder of a lease may add nothing to the engine's list of queries, which shows that it lives.
     pub heartbeat: Duration,
     /// The silence in that list after which it counts as dead.
     pub silence: Duration,
@@ -205,7 +205,7 @@ pub struct Pace {
     pub checkpoint: Duration,
     /// The silence in the ledger after which it counts as dead. Trino abandons a query after 5 minutes.
     pub lease: Duration,
-    /// How long one look at the ledger vouches that no one has taken over.
+    /// How long one look at the ledger shows that no one has taken over. A takeover waits until it has passed.
     pub trust: Duration,
 }
 
@@ -224,7 +224,7 @@ impl Default for Pace {
             silence: seconds(12),
             checkpoint: seconds(60),
             lease: seconds(420),
-            trust: seconds(2),
+            trust: seconds(10),
         }
     }
 }

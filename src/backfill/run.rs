@@ -129,15 +129,16 @@ fn prepare<'a>(
 ) -> RunResult<Prepared> {
     let work = &plan.work;
     session.use_header(work.query.header.as_deref())?;
+    let lacks_shadow = shadow::is_made_by_its_query(session, lock, plan);
     for step in &plan.steps {
         match step {
             Step::Discard { .. } => drop(discard::unfinished_run(session, lock)?),
-            Step::Start { spec, .. } => Filler::start(session, lock, work, spec)?,
+            Step::Start { spec, .. } => Filler::start(session, lock, work, spec, lacks_shadow)?,
             Step::Empty => Filler::start_again(session, lock, work)?,
             _ => break,
         }
     }
-    let mut filler = Filler::new(session, lock, work)?;
+    let mut filler = Filler::new(session, lock, work, lacks_shadow)?;
     let (mut clock, mut after) = (PinnedClock::default(), DayCounts::default());
     for step in &plan.steps {
         filler.session.env.interrupt.check()?;
@@ -191,6 +192,7 @@ fn fill(
 ) -> RunResult<PinnedClock> {
     let mut plan = ChunkPlan::first(filler, (chunking, threads), compares)?;
     loop {
+        filler.provide_shadow(&plan)?;
         let moment = take_moment(filler, taking, &plan)?;
         let filled = fill_at(filler, &moment, &plan);
         let released = moment.release(filler.session);
@@ -268,17 +270,24 @@ fn check(
     work.require_same_day(session.env)?;
     let run = lock.run()?;
     let check = Check { work, run: &run, live, columns: &shape.columns };
-    let (after, (seconds, rows)) = (check.run(session, max_shrink)?, speed.unwrap_or_default());
-    let bytes = match session.engine.table_bytes(*session, &work.model.shadow) {
-        Err(error) if error.fault == Fault::User => None,
-        bytes => bytes?,
+    // The config may name columns that an edit takes away.
+    let config = if work.is_edit() { TableConfig::default() } else { work.table_config() };
+    let measure =
+        |session: &mut Session| match session.engine.table_bytes(session, &work.model.shadow) {
+            Err(error) if error.fault == Fault::User => Ok(None),
+            bytes => bytes,
+        };
+    let prepare = |session: &mut Session| match run.replaces_rows() {
+        true => Ok(()),
+        false => shadow::prepare(session, lock, &config),
     };
-    let (size, empty) = (Some(Size { rows: run.shadow.rows, bytes }), check.empty_days(&after));
-    lock.ledger.note(session, &[Event::Checked { seconds, rows, empty, size, unmatched }])?;
-    if !run.replaces_rows() {
-        // The config may name columns that an edit takes away.
-        let config = if work.is_edit() { TableConfig::default() } else { work.table_config() };
-        shadow::prepare(session, lock, &config)?;
-    }
-    Ok(after)
+    let questions =
+        |session: &mut Session| drop((check.rehearse(session), measure(session), prepare(session)));
+    session.batched(questions, |session| {
+        let (after, (seconds, rows)) = (check.run(session, max_shrink)?, speed.unwrap_or_default());
+        let size = Some(Size { rows: run.shadow.rows, bytes: measure(session)? });
+        let empty = check.empty_days(&after);
+        lock.ledger.note(session, &[Event::Checked { seconds, rows, empty, size, unmatched }])?;
+        prepare(session).map(|()| after)
+    })
 }

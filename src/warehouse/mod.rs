@@ -1,6 +1,7 @@
 //! Reaching the engine that a profile names.
 
 mod api;
+pub mod batch;
 mod bridge;
 mod connection;
 mod connector;

@@ -12,7 +12,6 @@ use crate::backfill::session::Session;
 use crate::error::{Error, Result};
 use crate::project::{Node, Project, RunResults, Vars, read_text};
 use crate::render::{Renderer, Request};
-use crate::warehouse::{Connection, Fault};
 
 /// The tests of severity error that are declared on one of `models`, and the singular ones that read one.
 pub fn of<'p>(project: &'p Project, models: &[&Node], skipped: &[String]) -> Result<Vec<&'p Node>> {
@@ -56,14 +55,19 @@ pub fn run(
     let parents = shadows.iter().map(|table| (table.id.clone(), table.shadow.clone())).collect();
     let request = Request { parents, ..Request::default() };
     let (mut verdicts, mut for_dbt) = (Verdicts::default(), Vec::new());
+    let mut rendered = Vec::new();
     for test in tests {
-        let Ok(Some(sql)) = renderer.render_test(test, &request) else {
-            for_dbt.push(*test);
-            continue;
-        };
-        let sql = env.dialect().respelled(sql);
-        match session.query(&StandIn::apply(env, shadows, sql)).map(|rows| rows.texts().next()) {
-            Ok(Some(row)) if row.len() == 3 && row[2] == "true" => {
+        match renderer.render_test(test, &request) {
+            Ok(Some(sql)) => {
+                rendered.push((test, StandIn::apply(env, shadows, env.dialect().respelled(sql))));
+            }
+            _ => for_dbt.push(*test),
+        }
+    }
+    let answers = session.query_each(rendered.iter().map(|(_, sql)| sql.as_str()).collect())?;
+    for ((test, _), answer) in rendered.iter().zip(answers) {
+        match answer.and_then(|rows| rows.texts().next()) {
+            Some(row) if row.len() == 3 && row[2] == "true" => {
                 let failures = match options.is_repair() {
                     true => failing_rows::compare(session, renderer, test, shadows)?,
                     false => Failures::New,
@@ -88,10 +92,7 @@ pub fn run(
                     .failed
                     .push((test.name.clone(), format!("got {} results{remark}", row[0])));
             }
-            Ok(Some(row)) if row.len() == 3 && row[2] == "false" => {}
-            Err(error) if !matches!(error.fault, Fault::User | Fault::TooBig) => {
-                return Err(error.into());
-            }
+            Some(row) if row.len() == 3 && row[2] == "false" => {}
             // dbt has the last word on a test that does not simply pass or fail.
             _ => for_dbt.push(*test),
         }

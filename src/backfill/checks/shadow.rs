@@ -9,6 +9,7 @@ use crate::backfill::live::{DayCounts, DayScan, LiveTable};
 use crate::backfill::model::Columns;
 use crate::backfill::plan::Work;
 use crate::backfill::session::Session;
+use crate::warehouse::Column;
 use crate::window::{Span, Window, listed};
 
 pub struct Check<'c> {
@@ -22,16 +23,14 @@ impl Check<'_> {
     /// Returns the rows that the live table will have, on each day that was counted of it.
     pub fn run(&self, session: &mut Session, max_shrink: Option<u8>) -> RunResult<DayCounts> {
         let Check { work, run, live, columns } = *self;
-        // A hook may have altered the shadow.
-        let stored = match run.shadow.hooks_ran {
+        // A hook may have altered the shadow, and one that its query made may store other types.
+        let may_differ =
+            run.shadow.hooks_ran || session.engine.creates_and_fills(&work.table_config());
+        let stored = match may_differ {
             true => session.columns(&work.model.shadow)?,
             false => columns.stored.clone(),
         };
-        let mut key = live.keys.columns.clone();
-        key.retain(|column| stored.contains(column));
-        let shadow = session.name(&work.model.shadow);
-        let DayScan { counts, keys, .. } =
-            DayScan::take(session, &shadow, columns.time.as_ref(), None, key)?;
+        let DayScan { counts, keys, .. } = self.scan(session, &stored)?;
         require_count(&work.model.shadow, run.shadow.rows, counts.rows())?;
         if work.rewrite.is_some() {
             return Ok(counts);
@@ -47,6 +46,19 @@ impl Check<'_> {
                 .warn(&format!("these days have rows in {table}, and will have none: {days}"));
         }
         Ok(after)
+    }
+
+    /// Asks what `run` will, if the shadow has the live table's key.
+    pub fn rehearse(&self, session: &mut Session) -> RunResult<()> {
+        session.columns(&self.work.model.shadow)?;
+        self.scan(session, &self.live.columns).map(drop)
+    }
+
+    fn scan(&self, session: &mut Session, stored: &[Column]) -> RunResult<DayScan> {
+        let mut key = self.live.keys.columns.clone();
+        key.retain(|column| stored.contains(column));
+        let shadow = session.name(&self.work.model.shadow);
+        DayScan::take(session, &shadow, self.columns.time.as_ref(), None, key)
     }
 
     fn after_repair(&self, session: &mut Session, new: &DayCounts) -> RunResult<DayCounts> {

@@ -110,6 +110,14 @@ fn is_one_chunk(left: &[Part], chunking: Chunking) -> bool {
 }
 
 impl<'a> Filler<'_, 'a> {
+    /// Makes the shadow, if that was left to one query and `plan` has chunks.
+    pub fn provide_shadow(&mut self, plan: &ChunkPlan) -> RunResult<()> {
+        match self.lacks_shadow && !plan.is_one_query(&self.lock.run()?) {
+            true => self.make_anew(),
+            false => Ok(()),
+        }
+    }
+
     pub fn write_chunks(&mut self, moment: &PinnedMoment, plan: &ChunkPlan) -> RunResult<()> {
         let Filler { session, lock, work, shape, .. } = self;
         let (run, started, env) = (lock.run()?, Instant::now(), session.env);
@@ -136,8 +144,13 @@ impl<'a> Filler<'_, 'a> {
             && !run.replaces_rows()
             && !run.shadow.hooks_began;
         let whole = fills_it_whole.then(|| work.table_config());
-        let writer =
-            ChunkWriter { pin: Some(pin), whole, ..Filler::writer(lock, work, shape, &run) };
+        let lacks_shadow = self.lacks_shadow;
+        let writer = ChunkWriter {
+            pin: Some(pin),
+            whole,
+            lacks_shadow,
+            ..Filler::writer(lock, work, shape, &run)
+        };
         let chunk_of = |session: &mut Session, part: Part| {
             let mut select = chunks.select(part, work.query.today)?;
             session.use_header(select.header.as_deref())?;
@@ -191,6 +204,7 @@ impl<'a> Filler<'_, 'a> {
         let mut more = lock.fork_up_to(session, at_once - 1)?;
         let workers = [&mut **session].into_iter().chain(&mut more).collect();
         fill.run_queue(queue, workers, one, may_share.then_some(&several))?;
+        self.lacks_shadow = false;
         // A session that wrote alone keeps what its hooks have set.
         if !more.is_empty() || !session.has_run_hooks {
             session.renew();

@@ -24,6 +24,8 @@ pub struct Filler<'f, 'a> {
     pub lock: &'f TableLock,
     pub work: &'f Work<'a>,
     pub shape: Shape,
+    /// The shadow is not there yet, as its one query is to make it.
+    pub(super) lacks_shadow: bool,
     /// The live table before any input was read.
     pub live: LiveTable,
     /// How long this command has spent on chunks, and how many rows they had. None if it has written none.
@@ -33,15 +35,19 @@ pub struct Filler<'f, 'a> {
 }
 
 impl<'f, 'a> Filler<'f, 'a> {
-    /// Records a new run, and makes its shadow.
+    /// Records a new run, and makes its shadow unless that is left to the fill.
     pub fn start(
         session: &mut Session,
         lock: &TableLock,
         work: &Work,
         spec: &Spec,
+        lacks_shadow: bool,
     ) -> RunResult<()> {
-        let (query, config) = columns_of(session, lock, work, spec);
-        shadow::start(session, lock, spec, &query, &config)?;
+        lock.ledger.record(session, &[Event::Started(Box::new(spec.clone()))])?;
+        if !lacks_shadow {
+            let (query, config) = columns_of(session, lock, work, spec);
+            shadow::create(session, lock, (work, spec), &query, &config)?;
+        }
         let (fingerprint, clock) = (work.fingerprint.clone(), Default::default());
         let rendered = work.rewrite.as_ref().map(|rewrite| rewrite.checksum.clone());
         // The step `Watch` follows each start, and writes this with its own rows.
@@ -68,14 +74,26 @@ impl<'f, 'a> Filler<'f, 'a> {
         Ok(lock.ledger.record(session, &[Event::Recounted { rows: 0 }])?)
     }
 
-    /// The shadow must be there.
     pub fn new(
         session: &'f mut Session<'a>,
         lock: &'f TableLock,
         work: &'f Work<'a>,
+        lacks_shadow: bool,
     ) -> RunResult<Self> {
-        let shape = shape_of(session, lock, work)?;
-        Ok(Filler { session, lock, work, shape, live: work.live.clone(), speed: None, joins: 0 })
+        let shape = match lacks_shadow {
+            true => Shape::given_by(&work.query, work.time.as_ref()),
+            false => shape_of(session, lock, work)?,
+        };
+        Ok(Filler {
+            session,
+            lock,
+            work,
+            shape,
+            lacks_shadow,
+            live: work.live.clone(),
+            speed: None,
+            joins: 0,
+        })
     }
 
     pub(super) fn writer<'w>(
@@ -92,6 +110,7 @@ impl<'f, 'a> Filler<'f, 'a> {
             strategy: &work.strategy,
             pin: None,
             whole: None,
+            lacks_shadow: false,
             was_slow: work.reads_much_for_few_rows().into(),
         }
     }
@@ -264,7 +283,7 @@ impl<'f, 'a> Filler<'f, 'a> {
         let replan = (self.work.is_in_order() && run.kept(OutsideRows::Earlier).is_some())
             .then(|| RunError::replan("the shadow has been emptied"));
         Filler::empty(self.session, self.lock, self.work)?;
-        self.shape = shape_of(self.session, self.lock, self.work)?;
+        (self.shape, self.lacks_shadow) = (shape_of(self.session, self.lock, self.work)?, false);
         replan.map_or(Ok(()), Err)
     }
 

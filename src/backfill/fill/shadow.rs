@@ -3,24 +3,61 @@
 use crate::backfill::checks::completeness::require_count;
 use crate::backfill::error::{RunError, RunResult};
 use crate::backfill::ledger::Journal;
-use crate::backfill::ledger::{Event, RunKind, Spec};
+use crate::backfill::ledger::{Event, Run, RunKind, Spec};
 use crate::backfill::lock::TableLock;
+use crate::backfill::model::Strategy;
+use crate::backfill::plan::{Step, TablePlan, Work};
 use crate::backfill::session::Session;
 use crate::warehouse::{Fault, Swap, TableConfig};
 
-/// Records a new run, and then makes its shadow, empty, with the columns of `query`.
-pub fn start(
+/// Whether to find out before the work, and not after it, that tables cannot be renamed. That is not
+/// worth a statement if the work is short, or if this table has been swapped before.
+fn tries_a_rename(session: &Session, lock: &TableLock, work: &Work, spec: &Spec) -> bool {
+    let was_swapped = |run: &Run| run.is_published() && !run.replaces_rows();
+    session.engine.swap() != Swap::Transaction
+        && spec.kind != RunKind::InPlace
+        && work.small_input_bytes.is_none()
+        && !lock.table.history.runs.iter().any(was_swapped)
+}
+
+/// Whether the plan's one query may make the shadow as it fills it: no other step writes it.
+/// A run that dies meanwhile has no chunk, so the next one drops whatever it has left.
+pub fn is_made_by_its_query(session: &Session, lock: &TableLock, plan: &TablePlan) -> bool {
+    let (work, model) = (&plan.work, &plan.work.model);
+    let mut steps = plan.steps.iter().filter(|step| !matches!(step, Step::Discard { .. }));
+    let (
+        Some(Step::Start { spec, .. }),
+        Some(Step::Watch { .. }),
+        Some(Step::Fill { chunking, .. }),
+    ) = (steps.next(), steps.next(), steps.next())
+    else {
+        return false;
+    };
+    let only_reads = |step: &Step| {
+        matches!(step, Step::Check { .. } | Step::Test { .. } | Step::Wait | Step::Swap { .. })
+    };
+    chunking.starts_whole()
+        && steps.all(only_reads)
+        && spec.kind == RunKind::Rebuild
+        && work.strategy == Strategy::Append
+        && work.rewrite.is_none()
+        && work.joining.is_none()
+        && !(work.choice.by_own_window() || model.first_run_reads_itself || model.queries_itself)
+        && session.engine.creates_and_fills(&work.table_config())
+        && !tries_a_rename(session, lock, work, spec)
+}
+
+/// Makes the shadow of a new run, empty, with the columns of `query`.
+pub fn create(
     session: &mut Session,
     lock: &TableLock,
-    spec: &Spec,
+    (work, spec): (&Work, &Spec),
     query: &str,
     config: &TableConfig,
 ) -> RunResult<()> {
-    lock.ledger.record(session, &[Event::Started(Box::new(spec.clone()))])?;
     let (shadow, is_atomic) =
         (lock.live().sibling(&spec.shadow), session.engine.swap() == Swap::Transaction);
-    // Where renames are not sure to work, it is better to find out before the long work than after.
-    let tries_a_rename = !is_atomic && spec.kind != RunKind::InPlace;
+    let tries_a_rename = tries_a_rename(session, lock, work, spec);
     let first = if tries_a_rename { shadow.sibling(&spec.stage) } else { shadow.clone() };
     session.transaction_if(is_atomic, "begin", |session| {
         Ok(session.engine.create_empty(session, &first, query, config)?)

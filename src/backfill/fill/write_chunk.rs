@@ -20,8 +20,10 @@ pub struct ChunkWriter<'w> {
     pub strategy: &'w Strategy,
     /// The moment at which the chunks read.
     pub pin: Option<&'w Pin>,
-    /// Set if one query gives all the rows of the shadow, which was made with this config.
+    /// Set if one query gives all the rows of the shadow, which has this config.
     pub whole: Option<TableConfig>,
+    /// That query is to make it too.
+    pub lacks_shadow: bool,
     /// The last chunk spent its time on computing its rows, and not on writing them, or the first will.
     pub was_slow: AtomicBool,
 }
@@ -110,7 +112,11 @@ impl ChunkWriter<'_> {
         still_valid: StillValid,
     ) -> RunResult<ChunkRecord> {
         let (part, before) = (chunk.part, self.ledger.rows());
-        if chunk.rows_of.is_none() && !session.commits_with_ledger() {
+        // A run that has no work is not resumed.
+        if chunk.rows_of.is_none()
+            && !session.commits_with_ledger()
+            && self.ledger.run()?.has_work()
+        {
             self.ledger.record(session, &[Event::Writing { part, before }])?;
         }
         let started = Instant::now();
@@ -130,6 +136,9 @@ impl ChunkWriter<'_> {
     /// In the way that is quickest. Returns their number, if the engine tells it.
     fn add_rows(&self, session: &mut Session, select: &str) -> SqlResult<Option<u64>> {
         let engine = session.engine;
+        if let Some(config) = self.whole.as_ref().filter(|_| self.lacks_shadow) {
+            return engine.create_filled(session, &self.shadow, select, config);
+        }
         if let Some(config) = &self.whole
             && let Some(rows) = engine.fill_empty(session, &self.shadow, select, config)?
         {

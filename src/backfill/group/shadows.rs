@@ -100,6 +100,30 @@ impl<'s, 'a> Shadows<'s, 'a> {
         self.ready
             .iter()
             .try_for_each(|(_, ready)| ready.plan.work.require_same_day(session.env))?;
+        let quick = self.quick_swap(locks)?.filter(|_| !tries_are_spent);
+        session.batched(
+            |session| drop(quick.map(|ready| rehearse_last_look(session, ready))),
+            |session| self.look_and_publish(session, locks, tries_are_spent, summaries),
+        )
+    }
+
+    /// The one table, if nothing slow comes between the first question of its publish and the last look.
+    fn quick_swap(&self, locks: &[TableLock]) -> RunResult<Option<&Ready<'a>>> {
+        const QUICKLY_COUNTED: u64 = 1_000_000;
+        let ([(_, ready)], [lock]) = (&self.ready[..], locks) else { return Ok(None) };
+        let is_quick = self.view_queries.is_empty()
+            && ready.plan.work.hooks.after.is_empty()
+            && lock.run()?.shadow.rows <= QUICKLY_COUNTED;
+        Ok(is_quick.then_some(ready))
+    }
+
+    fn look_and_publish(
+        &self,
+        session: &mut Session<'a>,
+        locks: &mut [TableLock],
+        tries_are_spent: bool,
+        summaries: &mut [Summary],
+    ) -> RunResult<()> {
         TableLock::refresh_all(locks, session)?;
         let views = view_records(session, self.request, self.view_queries.clone())?;
         let (mut tables, no_backup) = (Vec::new(), Default::default());
@@ -190,6 +214,16 @@ impl LastLook<'_, '_> {
             (true, _) => Err(RunError::new_moment(cause)),
         }
     }
+}
+
+fn rehearse_last_look(session: &mut Session, Ready { plan, prepared }: &Ready) -> RunResult<()> {
+    let (engine, live, shadow) = (session.engine, &plan.table.live, &plan.work.model.shadow);
+    engine.relations(session, live)?;
+    if prepared.live.version.is_some() {
+        engine.version(session, live)?;
+        engine.version(session, shadow)?;
+    }
+    session.count(shadow, "true").map(drop)
 }
 
 /// A repair speaks of its own days alone.

@@ -20,7 +20,7 @@ pub(super) use self::journal::Journal;
 pub(super) use self::seal::{Seal, Sign};
 pub use self::state::Phase;
 pub(super) use self::state::{Claim, History, Run};
-pub(super) use self::store::{Ledger, Sent, compact, create};
+pub(super) use self::store::{Ledger, Sent, compact, explain};
 pub(super) use self::store::{SCRATCH_PREFIX, relation as ledger_beside};
 pub(super) use self::table::{KeptTable, Schemas, Table};
 

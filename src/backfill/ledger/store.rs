@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::event::{ChunkRecord, Event, Part};
 use super::state::{Entry, History, Run};
 use super::{FORMAT, migrate, pieces};
 use crate::backfill::error::{RunError, RunResult};
-use crate::backfill::session::{Fence, Session};
+use crate::backfill::session::{Asked, Fence, Session};
 use crate::error::Error;
 use crate::sql::Relation;
 use crate::sync::lock;
@@ -42,16 +42,17 @@ pub(super) fn read(
         only.map_or("true".into(), |name| format!("table_name = {}", engine.literal(name)));
     // The chunks of runs that are over would only make this slower with every run.
     let rows = session.query(&format!(
-        "select distinct table_name, seq, run, format, {now} - {time}, detail from ( \
+        "select table_name, seq, run, format, {now} - {time}, detail from ( \
          select *, max(run) over (partition by table_name) as latest from {name} where {filter}) as entries \
-         where run = latest or event not in ('chunk', 'staged', 'writing', 'watched', 'digested', 'alive') order by 1, 2, 6",
+         where run = latest or event not in ('chunk', 'staged', 'writing', 'watched', 'digested', 'alive')",
         now = engine.epoch_now(),
         time = engine.quote("time"),
         name = engine.relation_sql(&ledger),
     ));
-    let rows = rows.map_err(|error| explain(session, &ledger, error))?;
+    let rows = rows.map_err(|error| explain(session, beside, error))?;
     let mut loading = BTreeMap::<String, migrate::Loading>::new();
     let mut rows: Vec<Vec<String>> = rows.texts().collect();
+    rows.sort_by_cached_key(|row| (row[0].clone(), row[1].parse::<i64>().ok(), row[5].clone()));
     // A batch whose reply was lost may have been written twice.
     rows.dedup_by(|a, b| (&a[0], &a[1], &a[5]) == (&b[0], &b[1], &b[5]));
     pieces::join(&mut rows);
@@ -73,22 +74,26 @@ pub(super) fn read(
     Ok(loading.into_iter().map(|(name, loading)| (name, loading.finish())).collect())
 }
 
-/// Makes the ledger if it is not there, and refuses a role that could not write to it.
-pub fn create(session: &mut Session, beside: &Relation, exists: bool) -> RunResult<()> {
+/// Refuses a role that could not write to the ledger.
+pub(super) fn require_grant(session: &mut Session, beside: &Relation) -> RunResult<()> {
+    let ledger = relation(session.engine, beside);
+    let grant = session.engine.ledger_grant(session, &ledger)?;
+    grant.map_or(Ok(()), |grant| Err(lacks(&ledger, &grant)))
+}
+
+/// Makes the ledger, and its schema unless that is known to be there.
+pub(super) fn create(session: &mut Session, beside: &Relation, has_schema: bool) -> RunResult<()> {
     let engine = session.engine;
     let ledger = relation(engine, beside);
-    if exists {
-        return engine
-            .ledger_grant(session, &ledger)?
-            .map_or(Ok(()), |grant| Err(lacks(&ledger, &grant)));
-    }
     // Only integers and text, and a `time` in epoch seconds, as Treasure Data wants.
     let (integer, text, time) = (engine.integer_type(), engine.text_type(), engine.quote("time"));
     let columns = format!(
         "format {integer}, table_name {text}, run {integer}, seq {integer}, event {text}, detail {text}, {time} {integer}"
     );
     let create = |session: &mut Session| {
-        engine.create_schema(session, beside)?;
+        if !has_schema {
+            engine.create_schema(session, beside)?;
+        }
         engine.create_ledger(session, &ledger, &columns)
     };
     match create(session) {
@@ -96,7 +101,7 @@ pub fn create(session: &mut Session, beside: &Relation, exists: bool) -> RunResu
         Err(error) if error.fault == Fault::User => create(session),
         made => made,
     }
-    .map_err(|error| explain(session, &ledger, error))
+    .map_err(|error| explain(session, beside, error))
 }
 
 /// Where each insert leaves a file, every run would make the next one slower. A failure costs only that.
@@ -107,7 +112,9 @@ pub fn compact(session: &mut Session, beside: &Relation) {
     }
 }
 
-fn explain(session: &mut Session, ledger: &Relation, error: SqlError) -> RunError {
+/// Names the grant that this role lacks, if that is why a statement on the ledger beside a table failed.
+pub fn explain(session: &mut Session, beside: &Relation, error: SqlError) -> RunError {
+    let ledger = &relation(session.engine, beside);
     let grant = (error.fault == Fault::User).then(|| session.engine.ledger_grant(session, ledger));
     match grant {
         Some(Ok(Some(grant))) => lacks(ledger, &grant),
@@ -142,7 +149,7 @@ struct LedgerState {
 struct Verified {
     seq: i64,
     trust: Duration,
-    at: Option<Instant>,
+    at: Asked,
 }
 
 /// Rows sent inside a transaction, which count once it has committed.
@@ -333,23 +340,23 @@ impl Ledger {
         format!("table_name = {} and seq > {seq}", self.name)
     }
 
-    /// From now on, writes need the claim at `seq` to be the latest.
-    pub fn hold_claim(&self, seq: i64, trust: Duration) {
-        *lock(&self.claim) = Some(Verified { seq, trust, at: None });
+    /// From now on, writes need the claim at `seq` to be the latest, as it was `at` the last look.
+    pub fn hold_claim(&self, (seq, at): (i64, Asked), trust: Duration) {
+        *lock(&self.claim) = Some(Verified { seq, trust, at });
     }
 }
 
 impl Fence for Ledger {
     /// A run that takes over waits out `trust` before it writes, so a look that recent still holds.
     fn takeover_check(&self) -> Option<(&str, String)> {
-        let is_due = |claim: &Verified| claim.at.is_none_or(|at| at.elapsed() >= claim.trust);
+        let is_due = |claim: &Verified| claim.at.elapsed() >= claim.trust;
         let claim = lock(&self.claim).filter(is_due)?;
         Some((&self.table, format!("{} and event = 'claimed'", self.rows_after(claim.seq))))
     }
 
-    fn mark_verified(&self, asked: Instant) {
+    fn mark_verified(&self, asked: Asked) {
         if let Some(claim) = lock(&self.claim).as_mut() {
-            claim.at = claim.at.max(Some(asked));
+            claim.at = claim.at.max(asked);
         }
     }
 

@@ -11,7 +11,7 @@ use crate::backfill::session::Session;
 use crate::error::{Error, Result};
 use crate::project::Project;
 use crate::sql::Relation;
-use crate::warehouse::{Dialect, RelationKind};
+use crate::warehouse::{Dialect, Exclusion, RelationKind};
 
 /// Treasure Data's limit; the other engines say for themselves what they would cut.
 const LONGEST_NAME: usize = 128;
@@ -88,11 +88,35 @@ impl Schemas {
 
 impl Table {
     pub fn look(session: &mut Session, relation: &Relation) -> RunResult<Self> {
+        session.expect(|session| Table::rehearse_look(session, relation));
         let mut table = Table::unread(session, relation)?;
         if table.has_ledger() {
             table.read_history(session)?;
         }
         Ok(table)
+    }
+
+    fn rehearse_look(session: &mut Session, relation: &Relation) {
+        let _ = Table::unread(session, relation).and_then(|mut table| table.read_history(session));
+    }
+
+    /// Reads again its history, and which relations the schema has. The ledger must be there.
+    pub fn look_again(&mut self, session: &mut Session) -> RunResult<()> {
+        let live = self.live.clone();
+        session.batched(
+            |session| Table::rehearse_look(session, &live),
+            |session| self.read_history(session).and_then(|()| self.refresh(session)),
+        )
+    }
+
+    /// Makes the ledger if it is not there, and refuses a role that could not write to it.
+    pub fn provide_ledger(&self, session: &mut Session) -> RunResult<()> {
+        match self.has_ledger() {
+            false => store::create(session, &self.live, !self.neighbours.is_empty()),
+            // The claim is the first write, and shows as much.
+            true if session.engine.exclusion() == Exclusion::Lease => Ok(()),
+            true => store::require_grant(session, &self.live),
+        }
     }
 
     /// Its surroundings alone, with no history.

@@ -4,39 +4,53 @@ use std::time::Duration;
 
 use super::held_by;
 use crate::backfill::error::{RunError, RunResult};
-use crate::backfill::ledger::{Claim, Event, Ledger, Table};
-use crate::backfill::session::Session;
+use crate::backfill::ledger::{self, Claim, Event, History, Ledger, Table};
+use crate::backfill::session::{Asked, Session};
 use crate::error::Error;
 use crate::warehouse::{Activity, Fault, SqlResult};
 
-/// Claims the table for the last of `own_holders`, and returns the claim's `seq`.
+/// Claims the table for the last of `own_holders`. Returns the claim's `seq`, and when it was seen to hold.
+///
+/// A look that `is_old` will do if it shows no claim: every writer begins with one, so the first that
+/// came since has the same `seq` as ours, and neither ends the other.
 pub(super) fn claim(
     session: &mut Session,
-    table: &mut Table,
+    (table, is_old): (&mut Table, bool),
     own_holders: &[String],
-) -> RunResult<i64> {
+) -> RunResult<(i64, Asked)> {
+    const TRIES: usize = 2;
     let env = session.env;
     let holder = own_holders.last().cloned().unwrap_or_default();
-    let rivals = table.history.claims.clone();
-    for rival in &rivals {
-        outlive(session, table, rival, own_holders.contains(&rival.holder))?;
-    }
+    for _ in 0..TRIES {
+        let rivals = table.history.claims.clone();
+        for rival in &rivals {
+            outlive(session, table, rival, own_holders.contains(&rival.holder))?;
+        }
 
-    let ledger = Ledger::new(session.engine, &table.live, table.history.clone());
-    let seq = table.history.last_seq + 1;
-    ledger.record(session, &[Event::Claimed { holder: holder.clone(), who: env.who.clone() }])?;
-    session.renew();
-    if !rivals.is_empty() {
-        // A holder that was only asleep may start a write until its last look at the ledger is stale.
-        env.interrupt.sleep(env.pace.trust)?;
-        rivals.iter().try_for_each(|rival| end_queries(session, &rival.holder))?;
-        table.refresh(session)?;
+        let ledger = Ledger::new(session.engine, &table.live, table.history.clone());
+        let seq = table.history.last_seq + 1;
+        let claimed = Event::Claimed { holder: holder.clone(), who: env.who.clone() };
+        ledger
+            .record(session, &[claimed])
+            .map_err(|error| ledger::explain(session, &table.live, error))?;
+        session.renew();
+        for rival in &rivals {
+            fence_off(session, rival, own_holders.contains(&rival.holder))?;
+        }
+        let asked = Asked::now();
+        match is_old || !rivals.is_empty() {
+            true => table.look_again(session)?,
+            false => table.read_history(session)?,
+        }
+        let History { claims, last_seq, .. } = &table.history;
+        // A rival that was only asleep may have written a little more. With none, a later row is a whole other run's.
+        let is_latest = *last_seq == seq || !rivals.is_empty();
+        if is_latest && claims.iter().map(|claim| &claim.holder).eq([&holder]) {
+            return Ok((seq, asked));
+        }
+        ledger.record(session, &[Event::Released { holder: holder.clone() }])?;
+        table.look_again(session)?;
     }
-    table.read_history(session)?;
-    if table.history.claims.iter().map(|claim| &claim.holder).eq([&holder]) {
-        return Ok(seq);
-    }
-    ledger.record(session, &[Event::Released { holder }])?;
     let error = Error::refused(format!("another run claimed {} at the same moment", table.live));
     Err(RunError::new(error, Some(Fault::Lost)))
 }
@@ -88,8 +102,18 @@ fn outlive(session: &mut Session, table: &mut Table, rival: &Claim, is_own: bool
     Err(held_by(&table.live, &rival.who).into())
 }
 
-/// A query whose client has died may still commit, so its end is awaited.
-fn end_queries(session: &mut Session, holder: &str) -> RunResult<()> {
+/// Once our claim is written: returns when `rival` can write no more.
+fn fence_off(session: &mut Session, rival: &Claim, is_own: bool) -> RunResult<()> {
+    let (trust, holder) = (session.env.pace.trust, &rival.holder);
+    let pause = trust / 5;
+    // A holder that was only asleep may start a write until its last look at the ledger is stale.
+    // That look was one of its queries, so it is at least as old as its silence.
+    let look_age = match is_own {
+        true => trust,
+        false => activity_of(session, holder)?.map_or(Duration::ZERO, |seen| seen.silent_for),
+    };
+    session.env.interrupt.sleep(trust.saturating_sub(look_age) + pause)?;
+    // A query whose client has died may still commit, so its end is awaited.
     while let Some(activity) =
         activity_of(session, holder)?.filter(|activity| !activity.running.is_empty())
     {
@@ -98,7 +122,7 @@ fn end_queries(session: &mut Session, holder: &str) -> RunResult<()> {
             activity.running.join(", ")
         ));
         activity.running.iter().for_each(|id| session.engine.end_query(session, id));
-        session.env.interrupt.sleep(session.env.pace.trust)?;
+        session.env.interrupt.sleep(pause)?;
     }
     Ok(())
 }

@@ -164,6 +164,14 @@ fn take(
     locks: &mut Vec<TableLock>,
 ) -> RunResult<()> {
     let (env, engine) = (session.env, session.engine);
+    let is_leased = engine.exclusion() == Exclusion::Lease;
+    // A claim looks at its table again, so it can start from what the plan has seen.
+    let planned = match tables {
+        [only] if is_leased && session.answers.is_some() => Some(Table::look(session, only)?),
+        _ => None,
+    };
+    let mut planned = planned.filter(|table| table.history.claims.is_empty());
+    session.forget_answers();
     session.tag(own_holders.last().map_or("", String::as_str));
     // Every run takes tables in the same order and never waits long, so two runs cannot deadlock.
     let stored = |table: &Relation| table.sibling(engine.stored_name(&table.name));
@@ -181,17 +189,20 @@ fn take(
     }
     let (mut schemas, mut with_ledger) = (Schemas::default(), BTreeSet::new());
     for live in &sorted {
-        let is_alone = sorted.len() == 1;
-        let mut table =
-            if is_alone { Table::look(session, live)? } else { schemas.table(session, live)? };
+        let is_old = planned.is_some();
+        let mut table = match planned.take() {
+            Some(table) => table,
+            None if sorted.len() == 1 => Table::look(session, live)?,
+            None => schemas.table(session, live)?,
+        };
         if with_ledger.insert(live.sibling("")) {
-            ledger::create(session, live, table.has_ledger())?;
+            table.provide_ledger(session)?;
         }
-        let is_leased = engine.exclusion() == Exclusion::Lease;
-        let claim =
-            is_leased.then(|| lease::claim(session, &mut table, own_holders)).transpose()?;
+        let claim = is_leased
+            .then(|| lease::claim(session, (&mut table, is_old), own_holders))
+            .transpose()?;
         let ledger = Arc::new(Ledger::new(engine, live, table.history.clone()));
-        claim.inspect(|seq| ledger.hold_claim(*seq, env.pace.trust));
+        claim.inspect(|claim| ledger.hold_claim(*claim, env.pace.trust));
         let mut lock = TableLock { table, ledger };
         if ledger::migrate::finish_last_write(session, live, &lock.ledger)? {
             lock.refresh(session)?;
@@ -218,9 +229,9 @@ fn keep_alive<'a, T>(
     let (working, ended) = channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            let mut written = Instant::now();
+            let (mut written, mut wait) = (Instant::now(), pace.heartbeat);
             // A failed heartbeat is no reason to stop: each write makes sure of the lease for itself.
-            while ended.recv_timeout(pace.heartbeat) == Err(RecvTimeoutError::Timeout) {
+            while ended.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
                 let mut checkpoint = |ledger: &Arc<Ledger>| {
                     heartbeat.fences = vec![ledger.clone()];
                     ledger.record(&mut heartbeat, &[Event::Alive]).is_ok()
@@ -229,9 +240,12 @@ fn keep_alive<'a, T>(
                     if ledgers.iter().all(&mut checkpoint) {
                         written = Instant::now();
                     }
-                } else if heartbeat.engine.shows_activity() {
+                } else if heartbeat.engine.shows_activity()
+                    && heartbeat.quiet_for() >= pace.heartbeat
+                {
                     let _ = heartbeat.query("select 1");
                 }
+                wait = pace.heartbeat.checked_sub(heartbeat.quiet_for()).unwrap_or(pace.heartbeat);
             }
         });
         let result = work(session, locks);

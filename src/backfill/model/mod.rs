@@ -38,7 +38,7 @@ pub(super) use self::hooks::{
     HookEffects, HookScope, Hooks, changes_before_later_runs, keeps_state, shown, statements_of,
 };
 pub use self::inputs::with_views_written_out;
-pub(super) use self::inputs::{Gap, Input, Inputs, expand, expand_model};
+pub(super) use self::inputs::{Gap, Input, Inputs, expand, expand_model, rehearse_names};
 pub(super) use self::later_runs::LaterRuns;
 pub(super) use self::method::{Choice, MethodConstraints, choose};
 pub(super) use self::own_reads::OwnReads;

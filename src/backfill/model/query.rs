@@ -78,6 +78,8 @@ impl Query {
             return Ok(query);
         };
         let mut query = Query::rendered(model, window, model.today(session)?)?;
+        session.use_header(query.header.as_deref())?;
+        session.expect(|session| drop(query.clone().rehearse(session, model)));
         query.describe_output(session, model)?;
         Expanded { sql: query.sql, inputs: query.reads } =
             inputs::expand_model(session, model, &query.written)?;
@@ -88,6 +90,16 @@ impl Query {
         query.rereads_much = cost::rereads_much(session, &query)?;
         query.prefers_key = cost::prefers_key(session, &query)?;
         Ok(query)
+    }
+
+    /// Asks what `of` and the plan will ask about the query and its inputs.
+    fn rehearse(mut self, session: &mut Session, model: &Model) -> RunResult<()> {
+        self.describe_output(session, model)?;
+        let tables = inputs::expand_model(session, model, &self.written)?.inputs.tables;
+        for table in tables.iter().filter(|table| !table.is_view) {
+            session.engine.table_bytes(session, &table.relation)?;
+        }
+        Ok(())
     }
 
     /// As `of`, with the views as the project defines them, and no warehouse.

@@ -20,6 +20,13 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// Of a shadow that the whole query is yet to make.
+    pub fn given_by(query: &Query, time: Option<&TimeColumn>) -> Self {
+        let given = || query.columns.clone();
+        let columns = Columns { stored: given(), time: time.cloned(), may_round: false };
+        Shape { columns, first: given(), later: given() }
+    }
+
     pub fn of(
         session: &mut Session,
         (model, query): (&Model, &Query),

@@ -14,6 +14,7 @@ pub(super) fn publish(
     mut runs: Vec<Run>,
     views: &[ViewRecord],
 ) -> RunResult<()> {
+    attempt::make_room(session, journal, entries)?;
     let mut publication = Publication { exchanges: Vec::new(), views: views::changes(views) };
     let mut rows_published = Vec::new();
     for (entry, run) in entries.iter().zip(&mut runs) {

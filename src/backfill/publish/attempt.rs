@@ -8,7 +8,7 @@ use crate::backfill::session::Session;
 use crate::sql::Relation;
 use crate::warehouse::Connection;
 
-/// Holds off writers, takes the last look, and moves earlier old tables aside. Returns each entry's
+/// Holds off writers, and takes the last look. Returns each entry's
 /// run with its old table, whose rows a repair has yet to count.
 pub(super) fn begin<'a>(
     session: &mut Session<'a>,
@@ -27,7 +27,6 @@ pub(super) fn begin<'a>(
         }
         runs.push(run);
     }
-    make_room(session, journal, entries)?;
     Ok(runs)
 }
 
@@ -63,7 +62,8 @@ fn old_table(session: &Session, run: &Run, name: String, live: &LiveTable) -> Ol
     OldTable { name, rows: live.counts.rows(), checksum }
 }
 
-fn make_room(
+/// Moves earlier old tables aside.
+pub(super) fn make_room(
     session: &mut Session,
     journal: &mut Journal,
     entries: &[PublishEntry],

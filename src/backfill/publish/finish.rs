@@ -111,8 +111,11 @@ fn finish_one(session: &mut Session, lock: &TableLock, run: &Run) -> RunResult<(
 /// Ends the runs of a publish. The leader's is last, as it holds the group together.
 pub fn end(session: &mut Session, locks: &[&TableLock]) -> RunResult<()> {
     session.uninterrupted(|session| {
-        let shares_a_commit = session.commits_with_ledger() && locks.len() > 1;
-        if !shares_a_commit {
+        // It may go with the release of its claim. If both are lost, the next run ends it.
+        if let [only] = locks {
+            return Ok(only.ledger.note(session, &[Event::Finished])?);
+        }
+        if !session.commits_with_ledger() {
             let end = |lock: &&TableLock| lock.ledger.record(session, &[Event::Finished]);
             return Ok(locks.iter().rev().try_for_each(end)?);
         }

@@ -20,6 +20,7 @@ pub(super) fn publish(
         let seal = count_ahead(session, entry.lock.live(), run)?;
         seals.push(seal.map(Event::Sealed).into_iter().collect());
     }
+    attempt::make_room(session, journal, entries)?;
     attempt::record_swapping(session, journal, (entries, &runs), views, seals)?;
     session.uninterrupted(|session| {
         let is_alone = !attempt::is_group(entries, views);
@@ -38,7 +39,14 @@ pub(super) fn publish(
         views::publish_each(session, views)?;
         entries.iter().for_each(|entry| entry.lock.ledger.defer(&[Event::Swapped]));
         hooks::run(session, entries)?;
-        entries.iter().try_for_each(|entry| seal::sign_now(session, entry.lock))
+        // A sign that was taken ahead holds, unless a hook has written the table since.
+        let has_hooks = entries.iter().any(|entry| !entry.hooks.is_empty());
+        for PublishEntry { lock, .. } in entries {
+            if has_hooks || !seal::is_signed(&lock.run()?) {
+                seal::sign_now(session, lock)?;
+            }
+        }
+        Ok(())
     })
 }
 

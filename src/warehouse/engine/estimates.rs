@@ -19,6 +19,11 @@ pub trait Estimates {
         Ok(Vec::new())
     }
 
+    /// Whether it runs the statements of [`crate::warehouse::batch`], and sooner than their queries one by one.
+    fn takes_batches(&self) -> bool {
+        false
+    }
+
     /// Whether a query's price is the bytes of the columns that it reads.
     fn bills_for_bytes(&self) -> bool;
 

@@ -2,7 +2,7 @@
 
 use crate::project::{Node, Target};
 use crate::sql::Relation;
-use crate::warehouse::{Connection, Dialect, SqlResult, TableConfig, statements};
+use crate::warehouse::{Connection, Dialect, Fault, SqlError, SqlResult, TableConfig, statements};
 
 /// Whether a chunk's rows and its ledger row share a transaction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,6 +50,22 @@ pub trait Fill: Dialect {
         query: &str,
         config: &TableConfig,
     ) -> SqlResult<()>;
+
+    /// Whether one statement can make a table of this config as `create_empty` does, and fill it.
+    fn creates_and_fills(&self, _: &TableConfig) -> bool {
+        false
+    }
+
+    /// Does that, where it can be done. Returns the number of rows, if the engine tells it.
+    fn create_filled(
+        &self,
+        _: &mut dyn Connection,
+        _table: &Relation,
+        _query: &str,
+        _: &TableConfig,
+    ) -> SqlResult<Option<u64>> {
+        Err(SqlError::new(Fault::User, "a table of this config must be made before it is filled"))
+    }
 
     /// Makes a work table with the rows of `query`, which default privileges open to no one.
     fn create_as(

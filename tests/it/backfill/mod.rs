@@ -34,6 +34,7 @@ mod shop;
 mod shrink;
 mod signals;
 mod staging;
+mod statements;
 mod styles;
 mod swap;
 mod through_views;

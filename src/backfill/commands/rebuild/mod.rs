@@ -12,6 +12,7 @@ use crate::backfill::error::RunResult;
 use crate::backfill::group::{BackfillRequest, Tries};
 use crate::backfill::ledger::{Phase, Run, RunKind, Schemas, Table};
 use crate::backfill::lock::with_locks;
+use crate::backfill::model::rehearse_names;
 use crate::backfill::plan::columns::Treatment;
 use crate::backfill::plan::{Options, Step, last_days, resume};
 use crate::backfill::publish;
@@ -121,8 +122,7 @@ impl<'a> Backfill<'a> {
     /// As `run`. If shadows that waited for their swap have had to change, `confirm` gets their models before they go live.
     pub fn run_asking(self, confirm: &dyn Fn(&[String]) -> Result<()>) -> Result<Report<Summary>> {
         let (outlines, is_idle) = (self.outline().models, self.is_idle());
-        let Backfill { mut session, request, start } = self;
-        session.answers = None;
+        let Backfill { session, request, start } = self;
         let summaries = match start {
             DraftResult::Drafted(_) if is_idle => {
                 if !request.options.columns.is_empty() && request.selected_views().next().is_some()
@@ -188,9 +188,10 @@ fn cause(env: &Env, error: Error) -> Error {
 }
 
 impl<'a> DraftResult<'a> {
-    /// The session remembers its answers from here until the run.
+    /// The session remembers its answers from here until the tables are locked.
     fn find(session: &mut Session<'a>, request: &BackfillRequest<'a>) -> RunResult<Self> {
         session.answers = Some(QueryCache::default());
+        session.expect(|session| request.nodes().for_each(|node| rehearse_names(session, node)));
         let mut schemas = Schemas::default();
         let look = |node: &Node| match request.tables.len() {
             1 => Table::look(session, &node.relation()),

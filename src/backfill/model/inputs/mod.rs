@@ -8,6 +8,8 @@ mod gaps;
 mod graph;
 mod splice;
 
+use std::collections::BTreeSet;
+
 use self::catalog::{InputCatalog, ProjectCatalog, WarehouseCatalog};
 use self::graph::InputGraph;
 use super::renderers::Renderers;
@@ -17,6 +19,7 @@ use crate::backfill::env::Env;
 use crate::backfill::error::RunResult;
 use crate::backfill::session::{QueryCache, Session};
 use crate::error::Result;
+use crate::project::Node;
 use crate::render::Mode;
 use crate::sql::Relation;
 use crate::sql::scan::{self, NamePart};
@@ -101,6 +104,27 @@ pub(super) fn expand_from_project(model: &Model, sql: &str) -> RunResult<Expande
 
 fn expand_in(catalog: &mut dyn InputCatalog, model: &Model, sql: &str) -> RunResult<Expanded> {
     splice::expand(&InputGraph::of(catalog, model.env.project, sql, Some(model))?, catalog)
+}
+
+/// Asks what expanding `model` is likely to ask of the catalog, going by the project's graph.
+pub fn rehearse_names(session: &mut Session, model: &Node) {
+    let (engine, manifest) = (session.engine, &session.env.project.manifest);
+    let (mut pending, mut seen) = (Vec::from_iter(&model.depends_on.nodes), BTreeSet::new());
+    // Jinja asks whether the model's own table exists.
+    let _ = engine.kind(session, &model.relation());
+    while let Some(id) = pending.pop() {
+        let Some(node) = manifest.get(id).filter(|_| seen.insert(id)) else { continue };
+        let (relation, materialized) = (node.relation(), node.materialized());
+        if materialized != "ephemeral" {
+            let _ = engine.kind(session, &relation);
+        }
+        if materialized == "view" {
+            let _ = engine.view_sql(session, &relation);
+        }
+        if ["view", "ephemeral"].contains(&materialized) {
+            pending.extend(&node.depends_on.nodes);
+        }
+    }
 }
 
 /// The `views` of `expand_model`, for fewer statements.

@@ -12,6 +12,7 @@ use crate::backfill::plan::options::Outside;
 use crate::backfill::plan::scope::{self};
 use crate::backfill::session::Session;
 use crate::error::{Error, Result};
+use crate::warehouse::Swap;
 use crate::window::{Span, Unit, Window};
 
 use super::{Observer, Wanted};
@@ -30,6 +31,9 @@ impl<'a> Observer<'_, 'a> {
     ) -> RunResult<()> {
         let Some(time) = work.time.clone() else {
             self.require_no_range(work, wanted)?;
+            if session.engine.swap() != Swap::Transaction {
+                work.small_input_bytes = scope::small_input_bytes(session, &work.query)?;
+            }
             let window = goes_on
                 .map_or_else(|| self.window_with_no_time(work, wanted), |run| run.extent().window);
             return self.query_again(session, work, window, goes_on);

@@ -23,7 +23,9 @@ use super::scope::Parent;
 use super::{Step, old_tables};
 use crate::backfill::env::Safeguard;
 use crate::backfill::error::RunResult;
-use crate::backfill::ledger::{Days, Group, Job, Method, OutsideRows, Run, RunKind, Spec, Table};
+use crate::backfill::ledger::{
+    Days, Group, Job, KeptTable, Method, OutsideRows, Run, RunKind, Spec, Table,
+};
 use crate::backfill::model::{
     HeaderEffect, HookScope, Hooks, Model, Proof, Renderers, StandIn, Strategy, fingerprint,
 };
@@ -220,6 +222,7 @@ impl<'a> Observer<'_, 'a> {
         let cleared = table.without(&discarded.map(|run| table.made_by(run)).unwrap_or_default());
         let spec = goes_on.map_or_else(|| self.new_spec(session, &cleared), |run| run.spec.clone());
 
+        session.expect(|session| drop(self.rehearse_live(session)));
         let mut work = self.look_at_model(session, &spec)?;
         let Some(wanted) = self.wanted(session, &work)? else { return Ok(Ok(None)) };
         if let Some(run) = self.resumed
@@ -286,6 +289,23 @@ impl<'a> Observer<'_, 'a> {
         let mut remarks = remarks::of(&work, &run, context.options);
         remarks.notes.splice(..0, notes);
         Ok(Ok(Some(TablePlan { table: table.clone(), run, steps, remarks, work })))
+    }
+
+    /// Asks what the plan will ask about the live table, and about the old one that must make room.
+    fn rehearse_live(&self, session: &mut Session) -> RunResult<()> {
+        let (engine, table) = (session.engine, self.table);
+        if table.exists() {
+            engine.version(session, &table.live)?;
+            session.columns(&table.live)?;
+        }
+        let is_in_the_way = |kept: &KeptTable| kept.old.name.ends_with("_replaced");
+        let kept = table.kept_tables().into_iter().find(is_in_the_way);
+        if let Some(kept) = kept.filter(|_| !self.context.options.is_repair()) {
+            let old = table.live.sibling(&kept.old.name);
+            engine.is_needed(session, &old)?;
+            session.count(&old, "true")?;
+        }
+        Ok(())
     }
 
     /// As for a new run that gives up no other.

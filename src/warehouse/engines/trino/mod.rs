@@ -18,6 +18,7 @@ use std::time::Duration;
 
 pub use self::connector::Client;
 use self::table_metadata::TableMetadata;
+use self::versions::Format;
 use crate::project::{Node, Project, Target};
 use crate::sql::time::TimeType;
 use crate::sql::{Relation, literal, quote};
@@ -122,8 +123,12 @@ impl Obstacles for Trino {
         new_columns: Option<&[Column]>,
         replaced_views: &[Relation],
     ) -> SqlResult<Vec<String>> {
-        let definition = self.ask(connection, &format!("show create table {}", live.sql()))?;
-        let mut found = Vec::from_iter(definition.scalar().and_then(location::table_obstacle));
+        let mut found = Vec::new();
+        // Only Hive has external tables.
+        if self.has_metadata && versions::version(connection, &[Format::Iceberg], live)?.is_none() {
+            let definition = self.ask(connection, &format!("show create table {}", live.sql()))?;
+            found.extend(definition.scalar().and_then(location::table_obstacle));
+        }
         if let Some(columns) = new_columns.filter(|_| self.has_metadata) {
             found.extend(views::broken_by(self, connection, live, columns, replaced_views)?);
         }
@@ -245,20 +250,34 @@ impl Fill for Trino {
         query: &str,
         config: &TableConfig,
     ) -> SqlResult<()> {
+        self.create_filled(connection, table, &no_rows_of(query), config).map(drop)
+    }
+
+    fn creates_and_fills(&self, config: &TableConfig) -> bool {
+        self.has_metadata && config.contract.is_none()
+    }
+
+    fn create_filled(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Relation,
+        query: &str,
+        config: &TableConfig,
+    ) -> SqlResult<Option<u64>> {
         let (name, with) = (table.sql(), location::with_clause(config)?);
-        connection.execute(&match &config.contract {
+        let rows = connection.execute(&match &config.contract {
             Some(contract) => {
                 let columns = contract.definitions(self, |constraint| constraint == "not null");
                 format!("create table {name} ({columns}){with}")
             }
-            None => format!("create table {name}{with} as {}", no_rows_of(query)),
+            None => format!("create table {name}{with} as {query}"),
         })?;
         // dbt-trino quotes the grantee, which is often an e-mail address.
         let grants = config.grants.iter().map(|grant| {
             format!("grant {} on {name} to {}", grant.privilege, quote(&grant.grantee))
         });
         execute_each(connection, grants)?;
-        config.write_comments(self, connection, table)
+        config.write_comments(self, connection, table).map(|()| rows)
     }
 
     /// Only Iceberg lets others append meanwhile.
@@ -338,6 +357,10 @@ impl Estimates for Trino {
         let bytes =
             self.ask(connection, &format!("select sum(file_size_in_bytes) from {files}"))?;
         Ok(bytes.scalar().and_then(|bytes| bytes.parse().ok()))
+    }
+
+    fn takes_batches(&self) -> bool {
+        self.has_metadata
     }
 
     fn bills_for_bytes(&self) -> bool {

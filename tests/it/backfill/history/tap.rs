@@ -119,7 +119,9 @@ pub fn tap(world: Arc<Mutex<World>>, progress: Arc<Mutex<Progress>>) -> Tap {
 fn fills_a_shadow(sql: &str) -> bool {
     let mut targets =
         sql.split("insert into ").skip(1).filter_map(|rest| rest.split_whitespace().next());
-    targets.any(|table| table.contains("_refresh"))
+    let makes_it =
+        sql.starts_with("create table") && sql.contains("_refresh\"") && sql.ends_with("as chunk");
+    makes_it || targets.any(|table| table.contains("_refresh"))
 }
 
 fn needs_the_real_clock(sql: &str) -> bool {

@@ -68,6 +68,11 @@ impl Headers {
         }
     }
 
+    /// Whether they set session properties or roles.
+    pub fn has_settings(&self) -> bool {
+        self.pairs.values().any(|pairs| !pairs.is_empty())
+    }
+
     pub fn set_source(&mut self, source: String) {
         self.single.insert("Source", source);
     }

@@ -95,14 +95,31 @@ struct RequestFailure {
 }
 
 impl TrinoSession {
-    fn run(&mut self, sql: &str, keep: KeepRows) -> SqlResult<(Rows, Option<u64>)> {
+    /// A posted statement does not start before it is first polled.
+    fn post(&mut self, sql: &str) -> SqlResult<Page> {
         self.running.cancelled.store(false, Ordering::SeqCst);
         let uri = format!("{}/v1/statement", self.server.address);
-        // A posted statement does not start before it is first polled.
         let first = self.fetch(Method::POST, &uri, scan::without_final_semicolon(sql));
-        let mut page = first.map_err(|miss| {
+        first.map_err(|miss| {
             self.error(if miss.can_retry { Fault::Transient } else { Fault::User }, miss.words)
-        })?;
+        })
+    }
+
+    /// Tests the address and the login, which the server checks before it takes a statement.
+    /// It checks session properties and roles only if the statement `runs`.
+    fn greet(&mut self, runs: bool) -> SqlResult<()> {
+        const GREETING: &str = "select 1";
+        if runs {
+            return self.query(GREETING).map(drop);
+        }
+        let page = self.post(GREETING)?;
+        *lock(&self.running.next_uri) = page.next_uri;
+        abandon(&self.server, &self.running);
+        page.error.map_or(Ok(()), |error| Err(self.error(Fault::User, error.words())))
+    }
+
+    fn run(&mut self, sql: &str, keep: KeepRows) -> SqlResult<(Rows, Option<u64>)> {
+        let mut page = self.post(sql)?;
         let (mut rows, mut count) = (Rows::default(), None);
         loop {
             *lock(&self.running.next_uri) = page.next_uri.clone();

@@ -10,7 +10,6 @@ use super::TrinoSession;
 use super::headers::{Family, Headers, authorization};
 use crate::error::{Error, Result};
 use crate::project::{Project, Target};
-use crate::warehouse::Connection;
 use crate::warehouse::tls::{certificates, crypto_provider};
 
 pub fn speaks_login(target: &Target) -> bool {
@@ -26,7 +25,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Runs one query, to test the login and to learn which family of headers the server reads.
+    /// Tests the login, and learns which family of headers the server reads.
     pub fn reach(project: &Project, family: Family) -> Result<Self> {
         let target = &project.target;
         project.log.hide(authorization(target).into_iter().collect());
@@ -49,7 +48,9 @@ impl Server {
             retries: retries.unwrap_or(5),
             address,
         };
-        let mut greeting = server.session().query("select 1");
+        // An old Presto starts a statement at once, so there it may as well end.
+        let runs = family == Family::Presto || server.headers.has_settings();
+        let mut greeting = server.session().greet(runs);
         let missed_the_user = |words: &str| {
             words.starts_with("HTTP 400")
                 || (words.starts_with("HTTP 401") && words.contains("-User"))
@@ -57,7 +58,7 @@ impl Server {
         if greeting.as_ref().is_err_and(|error| missed_the_user(&error.message)) {
             let family = &mut server.headers.family;
             *family = if *family == Family::Trino { Family::Presto } else { Family::Trino };
-            greeting = server.session().query("select 1").or(greeting);
+            greeting = server.session().greet(true).or(greeting);
         }
         let Err(error) = greeting else { return Ok(server) };
         let hint = match &error.message {

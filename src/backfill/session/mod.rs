@@ -1,10 +1,13 @@
 //! A connection as a run uses it: interruptible, retrying transient errors, and fenced off once its run loses the table.
 
+mod batches;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
+use self::batches::Batches;
 use super::conditions::any;
 use super::env::Env;
 use super::error::{RunError, RunResult};
@@ -23,9 +26,23 @@ pub(super) trait Fence: Send + Sync {
     /// on its rows that would show a takeover.
     fn takeover_check(&self) -> Option<(&str, String)>;
     /// A look that began at `asked` has found no such row.
-    fn mark_verified(&self, asked: Instant);
+    fn mark_verified(&self, asked: Asked);
     /// Asked after the database was out of our hands.
     fn check_unchanged(&self, connection: &mut dyn Connection) -> SqlResult<()>;
+}
+
+/// When a look at a claim began, by two clocks: one stands still while the machine sleeps, and the other can be set back.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Asked(Instant, SystemTime);
+
+impl Asked {
+    pub fn now() -> Self {
+        Asked(Instant::now(), SystemTime::now())
+    }
+
+    pub fn elapsed(self) -> Duration {
+        self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
+    }
 }
 
 /// The answers to the queries of one planning, which writes nothing and asks much twice.
@@ -43,6 +60,9 @@ pub(super) struct Session<'a> {
     pub fences: Vec<Arc<dyn Fence>>,
     /// While it is set, a query is sent only once.
     pub answers: Option<QueryCache>,
+    batches: Batches,
+    /// When any session of this command last began a statement.
+    last_sent: Arc<Mutex<Instant>>,
     pub has_run_hooks: bool,
     header: Option<String>,
     /// Its next statement must go to a new connection.
@@ -62,6 +82,8 @@ impl<'a> Session<'a> {
             holder: String::new(),
             fences: Vec::new(),
             answers: None,
+            batches: Batches::default(),
+            last_sent: Arc::new(Mutex::new(Instant::now())),
             has_run_hooks: false,
             header: None,
             is_outdated: false,
@@ -75,8 +97,18 @@ impl<'a> Session<'a> {
         let mut session =
             Session::open(self.env).map_err(|error| RunError::new(error, Some(Fault::Lost)))?;
         session.tag(&self.holder);
-        session.answers = self.answers.clone();
+        (session.answers, session.last_sent) = (self.answers.clone(), self.last_sent.clone());
         Ok(session)
+    }
+
+    /// From now on, each query goes to the engine.
+    pub fn forget_answers(&mut self) {
+        (self.answers, self.batches) = Default::default();
+    }
+
+    /// How long ago any session of this command began a statement.
+    pub fn quiet_for(&self) -> Duration {
+        lock(&self.last_sent).elapsed()
     }
 
     /// Makes sure that its next statement sees all that other sessions have committed by then.
@@ -114,6 +146,13 @@ impl<'a> Session<'a> {
 
     /// A query whose answer is never remembered, as it is large or must be fresh.
     pub fn query_anew(&mut self, sql: &str) -> SqlResult<Rows> {
+        if self.only_notes(sql) {
+            return Ok(Rows::default());
+        }
+        self.answer_from_a_batch(sql).unwrap_or_else(|| self.send_query(sql))
+    }
+
+    fn send_query(&mut self, sql: &str) -> SqlResult<Rows> {
         self.meter(sql)?;
         self.send(|connection, _| connection.query(sql))
     }
@@ -291,6 +330,7 @@ impl<'a> Session<'a> {
         self.reopen_if_due()?;
         let mut tries = 0;
         loop {
+            *lock(&self.last_sent) = Instant::now();
             let cancel = self.connection.canceller();
             let mut run = || statement(self.connection.as_mut(), &self.fences);
             match if self.ignores_interrupt {
@@ -327,7 +367,7 @@ fn check_claims(connection: &mut dyn Connection, fences: &[Arc<dyn Fence>]) -> S
         }
     }
     for (ledger, (conditions, fences)) in doubts {
-        let (asked, takeover) = (Instant::now(), any(conditions));
+        let (asked, takeover) = (Asked::now(), any(conditions));
         let query = format!("select 1 from {ledger} where {takeover} limit 1");
         if !connection.query(&query)?.rows.is_empty() {
             return Err(SqlError::new(Fault::User, "another run has taken this table over"));
@@ -350,6 +390,10 @@ impl Connection for Session<'_> {
     }
 
     fn execute(&mut self, sql: &str) -> SqlResult<Option<u64>> {
+        if self.batches.is_rehearsing {
+            return Err(SqlError::new(Fault::User, "a rehearsal sends no write"));
+        }
+        self.batches = Batches::default();
         self.meter(sql)?;
         let is_in_a_snapshot = self.in_transaction && self.engine.exclusion() == Exclusion::Lease;
         if is_in_a_snapshot {
@@ -368,6 +412,9 @@ impl Connection for Session<'_> {
         };
         if let Some(rows) = lock(&answers).get(sql) {
             return Ok(rows.clone());
+        }
+        if self.only_notes(sql) {
+            return Ok(Rows::default());
         }
         let rows = self.query_anew(sql)?;
         lock(&answers).insert(sql.to_owned(), rows.clone());
