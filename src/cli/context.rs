@@ -40,6 +40,7 @@ impl Context {
             dbt,
             cwd: std::env::current_dir()?,
             env,
+            ..ProjectOptions::default()
         };
         Ok(Context {
             options,

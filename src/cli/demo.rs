@@ -39,6 +39,7 @@ pub fn run(context: &Context, Args { dir }: Args) -> Result<()> {
         profile: Some("backstitch_demo".into()),
         target: Some("dev".into()),
         vars: None,
+        resident: project::Resident::default(),
         cwd: demo.root.clone(),
         env: context.options.env.clone(),
     };

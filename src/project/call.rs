@@ -1,20 +1,23 @@
 //! Calling the user's dbt on this project.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::dbt::python_in_script;
+use super::resident::{Call, CallKind};
 use super::yaml::{Map, Yaml};
 use super::{Project, profile};
 use crate::error::{Error, Result};
-use crate::sync::lock;
 
 /// What a dbt command did.
 pub struct DbtOutcome {
     pub succeeded: bool,
     /// What it printed, without colours or the times at the start of lines.
     pub output: String,
+    /// The environment variables that a parse read, if dbt said.
+    pub env_names: Option<BTreeSet<String>>,
 }
 
 impl DbtOutcome {
@@ -51,10 +54,23 @@ impl Project {
         vars: &Map,
         target_dir: &Path,
     ) -> Result<DbtOutcome> {
-        self.run_like_dbt(&self.dbt.program, arguments, vars, target_dir)
+        let kind =
+            CallKind::Other { target_dir, has_plugin: false, has_own_vars: !vars.is_empty() };
+        self.call_dbt(arguments, vars, target_dir, kind)
     }
 
-    /// As `run_dbt`, for another program that takes dbt's flags after `arguments`.
+    /// As `run_dbt`, with the plugin `dbt_backstitch` in `target_dir`.
+    pub fn run_dbt_with_plugin(
+        &self,
+        arguments: &[&str],
+        vars: &Map,
+        target_dir: &Path,
+    ) -> Result<DbtOutcome> {
+        let kind = CallKind::Other { target_dir, has_plugin: true, has_own_vars: !vars.is_empty() };
+        self.call_dbt(arguments, vars, target_dir, kind)
+    }
+
+    /// As `run_dbt`, in a new process of a program that takes dbt's flags after `arguments`.
     pub fn run_like_dbt<S: AsRef<OsStr>>(
         &self,
         program: &Path,
@@ -62,25 +78,25 @@ impl Project {
         vars: &Map,
         target_dir: &Path,
     ) -> Result<DbtOutcome> {
-        self.run(Command::new(program), arguments, vars, target_dir)
+        self.run(Command::new(program), self.dbt_arguments(arguments, vars, target_dir))
     }
 
-    /// As `run_dbt`, with the plugin `dbt_backstitch` in `dir`, and none of the settings from the
-    /// environment that would make dbt read other rows than a plain run does.
-    pub fn run_dbt_with_plugin(
+    pub(super) fn call_dbt<S: AsRef<OsStr>>(
         &self,
-        arguments: &[&str],
+        arguments: &[S],
         vars: &Map,
-        dir: &Path,
+        target_dir: &Path,
+        kind: CallKind,
     ) -> Result<DbtOutcome> {
-        let standby = lock(&self.manifest.standby).take();
-        let all_arguments = self.dbt_arguments(arguments, vars, dir);
-        match standby.and_then(|dbt| dbt.run(self, &all_arguments, dir, vars.is_empty())) {
+        let call = Call { arguments: self.dbt_arguments(arguments, vars, target_dir), kind };
+        match self.resident.run(self, &call)? {
             Some(outcome) => Ok(outcome),
-            None => self.run(self.dbt_with_plugin(dir), arguments, vars, dir),
+            None => self.run(self.dbt_with_plugin(target_dir), call.arguments),
         }
     }
 
+    /// dbt, with any plugin in `dir`, and none of the settings from the environment that would make
+    /// it read other rows than a plain run does.
     pub(super) fn dbt_with_plugin(&self, dir: &Path) -> Command {
         // pipx's scripts tell Python to ignore the environment.
         let script = self.dbt.head().unwrap_or_default();
@@ -137,14 +153,8 @@ impl Project {
         self.work_dir().join("logs")
     }
 
-    fn run<S: AsRef<OsStr>>(
-        &self,
-        mut command: Command,
-        arguments: &[S],
-        vars: &Map,
-        target_dir: &Path,
-    ) -> Result<DbtOutcome> {
-        command.args(self.dbt_arguments(arguments, vars, target_dir));
+    fn run(&self, mut command: Command, arguments: Vec<OsString>) -> Result<DbtOutcome> {
+        command.args(arguments);
         // Relative paths in a profile start where the user is, as they would for dbt.
         command.current_dir(&self.cwd).stdin(Stdio::null());
         self.log.debug(&format!("running {command:?}"));
@@ -165,7 +175,7 @@ impl Project {
             drop(fs_err::remove_dir_all(self.log_dir()));
         }
         self.log.debug(&output);
-        DbtOutcome { succeeded, output }
+        DbtOutcome { succeeded, output, env_names: None }
     }
 }
 

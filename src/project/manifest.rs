@@ -9,7 +9,6 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::node::{DependsOn, Node, nodes_with_json};
-use super::standby::Standby;
 use crate::error::{Error, Result, nearest};
 use crate::graph::reachable;
 
@@ -29,9 +28,6 @@ pub struct Manifest {
     pub metrics: Option<Box<RawValue>>,
     pub semantic_models: Option<Box<RawValue>>,
     pub saved_queries: Option<Box<RawValue>>,
-    /// The dbt that has just parsed it, until that is given a command.
-    #[serde(skip)]
-    pub(super) standby: Mutex<Option<Standby>>,
     #[serde(skip)]
     pub(super) macros_by_name: OnceLock<HashMap<String, Vec<usize>>>,
     #[serde(skip)]

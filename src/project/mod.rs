@@ -10,9 +10,9 @@ mod node;
 mod parse;
 pub mod profile;
 mod reading;
+mod resident;
 mod run_results;
 pub mod settings;
-mod standby;
 pub mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -24,6 +24,7 @@ pub use self::manifest::Manifest;
 pub use self::node::Node;
 pub use self::profile::Target;
 use self::reading::Reading;
+pub use self::resident::Resident;
 pub use self::run_results::RunResults;
 pub use self::settings::Env;
 use self::settings::Settings;
@@ -46,6 +47,7 @@ pub struct ProjectOptions {
     pub dbt: Option<PathBuf>,
     pub cwd: PathBuf,
     pub env: Env,
+    pub resident: Resident,
 }
 
 impl ProjectOptions {
@@ -76,6 +78,7 @@ pub struct Project {
     pub target: Target,
     pub cli_vars: Vars,
     pub dbt: dbt::Dbt,
+    pub resident: Resident,
     pub cwd: PathBuf,
     pub env: Env,
     pub manifest: Arc<Manifest>,
@@ -106,6 +109,7 @@ impl Project {
         let mut project = Project {
             packages: file.packages(&reading.settings(Some(&target)))?,
             dbt: dbt::Dbt::find(options)?,
+            resident: options.resident.clone(),
             cwd: options.cwd.clone(),
             env: options.env.clone(),
             manifest: Arc::default(),
@@ -115,8 +119,7 @@ impl Project {
             target,
             log,
         };
-        let (manifest, fingerprint) = parse::manifest(&project)?;
-        (project.manifest, project.fingerprint) = (Arc::new(manifest), fingerprint);
+        parse::load_manifest(&mut project)?;
         Ok(project)
     }
 

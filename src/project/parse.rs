@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::inputs::ParseInputs;
 use super::manifest::{Manifest, vendor_hint};
-use super::{Project, standby};
+use super::resident::CallKind;
+use super::{Project, Vars};
 use crate::error::Result;
 
 /// A config that reads the clock is parsed anew this often. Every zone's hours start at a multiple.
@@ -24,8 +25,8 @@ struct Stamp {
     time: Option<i64>,
 }
 
-/// Returns the manifest, and a checksum of all that it was made from.
-pub(super) fn manifest(project: &Project) -> Result<(Manifest, String)> {
+/// Gives the project its manifest and its fingerprint.
+pub(super) fn load_manifest(project: &mut Project) -> Result<()> {
     let inputs = ParseInputs::of(project)?;
     let dir = project.work_dir();
     fs_err::create_dir_all(&dir)?;
@@ -48,22 +49,25 @@ pub(super) fn manifest(project: &Project) -> Result<(Manifest, String)> {
     if stored == wanted
         && let Ok(manifest) = Manifest::load(&path)
     {
-        return Ok((manifest, crate::hash::of(text)));
+        (project.manifest, project.fingerprint) = (manifest.into(), crate::hash::of(text));
+        return Ok(());
     }
     fs_err::write(&stamp_path, "")?;
     project.log.info("Parsing the project with dbt");
     // dbt's partial parse is sound when models alone changed, but misses some changes to macros.
     let models_alone_changed = Stamp { models: wanted.models.clone(), ..stored } == wanted;
     let partial = if models_alone_changed { "--partial-parse" } else { "--no-partial-parse" };
-    let parsed = standby::parse(project, &["parse", partial, "--write-json"])?;
-    parsed.outcome.or_fail("dbt could not parse the project").map_err(|error| {
+    let arguments = ["parse", partial, "--write-json"];
+    let parsed = project.call_dbt(&arguments, &Vars::new(), &dir, CallKind::Parse)?;
+    let parsed = parsed.or_fail("dbt could not parse the project").map_err(|error| {
         let hint = vendor_hint(&error.to_string());
         error.hint(hint.unwrap_or("fix what dbt reports; `dbt parse` shows it again"))
     })?;
-    let mut manifest = Manifest::load(&path)?;
-    manifest.standby = parsed.standby.into();
+    let manifest = Manifest::load(&path)?;
     let stamp = stamp(parsed.env_names, inputs.reach_the_clock(project, &manifest));
     let text = serde_json::to_string(&stamp).map_err(std::io::Error::from)?;
     fs_err::write(&stamp_path, &text)?;
-    Ok((manifest, crate::hash::of(text)))
+    (project.manifest, project.fingerprint) = (manifest.into(), crate::hash::of(text));
+    project.resident.has_parsed(project);
+    Ok(())
 }

@@ -85,6 +85,7 @@ impl State {
             fingerprint: self.checksum.clone(),
             target: now.target.clone(),
             dbt: now.dbt.clone(),
+            resident: now.resident.clone(),
             cwd: now.cwd.clone(),
             env: now.env.clone(),
             log: now.log.clone(),

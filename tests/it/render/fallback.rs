@@ -5,7 +5,7 @@ use backstitch::project::Yaml;
 use backstitch::render::{Mode, Renderer, Request};
 use backstitch::warehouse::{Access, Warehouse};
 
-use super::{clock, compiles, count_dbt_calls, load};
+use super::{clock, compiles, count_dbt_starts, load};
 use crate::support::Lab;
 
 /// Prints nothing, and is beyond the native renderer.
@@ -21,8 +21,7 @@ fn on(day: &str) -> Request {
 #[test]
 #[ignore = "needs tests/run"]
 fn placeholders_serve_every_chunk_unless_jinja_computes_on_them() {
-    let Some(mut lab) = Lab::duckdb() else { return };
-    count_dbt_calls(&mut lab, "");
+    let Some(lab) = Lab::duckdb() else { return };
     let day = "var('target_date', '2000-01-01')";
     lab.write("models/prints.sql", &format!("{{{{ config(materialized='incremental') }}}}{HARD}{{{{ this }}}} {{{{ is_incremental() }}}} '{{{{ {day} }}}}'"));
     lab.write(
@@ -116,8 +115,7 @@ fn a_window_var_that_reaches_the_parse_goes_to_dbt() {
 #[test]
 #[ignore = "needs tests/run"]
 fn a_model_that_writes_is_refused_and_writes_nothing() {
-    let Some(mut lab) = Lab::duckdb() else { return };
-    count_dbt_calls(&mut lab, "");
+    let Some(lab) = Lab::duckdb() else { return };
     lab.execute(&["create schema $schema", "create table $schema.kept as select 1 as n"]);
     lab.write(
         "macros/purge.sql",
@@ -150,8 +148,7 @@ fn a_model_that_writes_is_refused_and_writes_nothing() {
 #[test]
 #[ignore = "needs tests/run"]
 fn the_verdict_costs_one_call_and_a_difference_means_dbt() {
-    let Some(mut lab) = Lab::duckdb() else { return };
-    count_dbt_calls(&mut lab, "");
+    let Some(lab) = Lab::duckdb() else { return };
     lab.write("models/same.sql", "{{ config(materialized='incremental') }}{{ is_incremental() }} {{ run_started_at }} {{ invocation_id }}");
     // In this process the variable is unset, and dbt inherits it from the test runner.
     lab.write("models/differs.sql", "{{ env_var('CARGO_PKG_NAME', 'unset') }}");
@@ -180,7 +177,7 @@ fn the_verdict_costs_one_call_and_a_difference_means_dbt() {
 #[ignore = "needs tests/run"]
 fn the_dbt_that_parses_also_verifies() {
     let Some(mut lab) = Lab::duckdb() else { return };
-    count_dbt_calls(&mut lab, "");
+    count_dbt_starts(&mut lab, "");
     let by_var = "{{ config(materialized='incremental') }}{{ is_incremental() }} {{ var('target_date', '') }}";
     for (edit, request) in [Request::default(), on("2024-06-02")].into_iter().enumerate() {
         lab.write("models/same.sql", &format!("{by_var} {edit}"));
@@ -201,7 +198,7 @@ fn the_dbt_that_parses_also_verifies() {
 #[ignore = "needs tests/run"]
 fn an_untested_dbt_that_takes_no_plugin_serves_what_it_safely_can() {
     let Some(mut lab) = Lab::duckdb() else { return };
-    count_dbt_calls(&mut lab, "unset PYTHONPATH");
+    count_dbt_starts(&mut lab, "unset PYTHONPATH");
     lab.write("models/plain.sql", "select '{{ var('target_date', '') }}' from {{ this }}");
     lab.write("models/asks.sql", "{{ config(materialized='incremental') }}{{ is_incremental() }}");
     drop(load(&lab));

@@ -6,7 +6,7 @@ use backstitch::render::introspect::Recording;
 use backstitch::render::{Mode, Renderer, Request};
 use backstitch::warehouse::{Access, Warehouse};
 
-use super::{clock, compiles, count_dbt_calls, load};
+use super::{clock, compiles, load};
 use crate::support::Lab;
 
 const SWITCHES: &str = "select 1 as n -- {{ is_incremental() }} {{ should_full_refresh() }} \
@@ -29,7 +29,7 @@ fn reading_shadow_of(parent: &Node) -> Request {
 #[ignore = "needs tests/run"]
 #[cfg(unix)]
 fn a_full_refresh_is_dbts_and_one_call_verifies_each_branch_of_each_model() {
-    let Some(mut lab) = Lab::duckdb() else { return };
+    let Some(lab) = Lab::duckdb() else { return };
     let configs = [("unset", "none"), ("never", "false"), ("always", "true")];
     for (name, config) in configs {
         let config = format!("{{{{ config(materialized='incremental', full_refresh={config}) }}}}");
@@ -41,7 +41,6 @@ fn a_full_refresh_is_dbts_and_one_call_verifies_each_branch_of_each_model() {
         "select 1 as n -- {{ env_var('CARGO_PKG_NAME', '') if flags.FULL_REFRESH }}",
     );
     lab.dbt(&["run", "--full-refresh"]).ok();
-    count_dbt_calls(&mut lab, "");
     let project = load(&lab);
     let warehouse = Warehouse::new(&project, Access::Read);
     let renderer = Renderer::new(&project, &warehouse, clock(), Mode::Auto);

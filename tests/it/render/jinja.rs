@@ -43,6 +43,7 @@ fn render(model: &str, macros: &[impl AsRef<str>]) -> Result<String> {
         "macros": macros.iter().map(|sql| definition(sql.as_ref())).collect::<serde_json::Map<_, _>>(),
     });
     let project = Project {
+        resident: Default::default(),
         file: ProjectFile { root: "/nowhere".into(), name: "lab".into(), yaml: Yaml::Null },
         packages: Vec::new(),
         target: Target {

@@ -7,6 +7,7 @@ mod group;
 mod jinja;
 mod look_ups;
 mod staleness;
+mod starts;
 mod windows;
 
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use backstitch::window::Clock;
 
 use crate::support::Lab;
 
-/// The lab's project, loaded in this process, with no dbt left waiting: each compile starts one.
+/// The lab's project, loaded in this process, with no dbt left waiting.
 fn load(lab: &Lab) -> Project {
     drop(load_cold(lab));
     load_cold(lab)
@@ -31,9 +32,9 @@ fn clock() -> Clock {
     Clock { started: jiff::Timestamp::now(), pinned: None }
 }
 
-/// Puts a script in place of the lab's dbt that notes each call. `before` is more of the script.
+/// Puts a script in place of the lab's dbt that notes each start. `before` is more of the script.
 #[cfg(unix)]
-fn count_dbt_calls(lab: &mut Lab, before: &str) {
+fn count_dbt_starts(lab: &mut Lab, before: &str) {
     use std::os::unix::fs::PermissionsExt;
     let (dbt, log) = (lab.dbt.display(), lab.dir.join("calls.log"));
     lab.write(
@@ -53,7 +54,8 @@ fn count_dbt_calls(lab: &mut Lab, before: &str) {
 
 /// How often dbt has compiled since this was last asked.
 fn compiles(lab: &Lab) -> usize {
-    let count = lab.read("calls.log").matches("compile").count();
-    lab.write("calls.log", "");
+    const LOG: &str = "target/backstitch/logs/dbt.log";
+    let count = lab.read(LOG).matches("compile` ").count();
+    lab.write(LOG, "");
     count
 }

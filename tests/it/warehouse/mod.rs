@@ -48,6 +48,7 @@ pub fn project(lab: &Lab, keys: &str) -> Project {
     let file = options.project_file().unwrap();
     let settings = Settings::new(&options.env, &Default::default());
     Project {
+        resident: Default::default(),
         target: Target::load(&file, &options, &settings).unwrap(),
         file,
         packages: Vec::new(),

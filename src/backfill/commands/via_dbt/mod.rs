@@ -244,9 +244,9 @@ impl<'a> ViaDbt<'a> {
                 Yaml::Bool(!self.has_table && span.from == self.range.from),
             );
             let target = env.project.work_dir().join("via-dbt/target");
-            let outcome = env
-                .warehouse
-                .with_connections_closed(|| env.project.run_dbt(&arguments, &vars, &target))?;
+            let outcome = env.warehouse.with_connections_closed(|| {
+                env.project.run_like_dbt(&env.project.dbt.program, &arguments, &vars, &target)
+            })?;
             if !outcome.succeeded {
                 env.interrupt.check()?;
             }
