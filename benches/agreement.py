@@ -1,6 +1,6 @@
 """Compares `backstitch render` with `dbt compile` for every SQL model of a project.
 
-    python3 benches/agreement.py PROJECT_DIR [--dbt PATH] [--binary PATH]
+    python3 -m benches.agreement PROJECT_DIR [--dbt PATH] [--binary PATH]
 
 Build the project first, so that models that look at the warehouse find their tables. It exits 1 if
 any model's SQL differs.
@@ -14,7 +14,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from measure import backstitch_binary, run
+from benches.tools import backstitch_binary, run
 
 
 def compiled_models(dbt: str, root: Path) -> dict[str, str]:

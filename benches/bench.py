@@ -1,8 +1,10 @@
 """One run of the benchmark: its options, its engines and its results."""
 
+import re
 import statistics
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -14,7 +16,7 @@ from benches.engines.postgres import Postgres
 from benches.engines.trino import Trino
 from benches.meter import Cost, Step, measure
 from benches.results import Result
-from benches.tools import Command
+from benches.tools import Command, Failure
 
 ENGINES: dict[str, Callable[[Path], Engine]] = {
     "postgres": Postgres,
@@ -33,17 +35,29 @@ def loaded(name: str, size: Size) -> Iterator[Engine]:
 @dataclass
 class Bench:
     binary: Path
-    # Every number of rows is multiplied by it.
-    scale: float
-    repeats: int
-    # Only the jobs and the settings whose names hold one of these words.
+    # If there are any, only the jobs whose names hold one of these words, and only these settings.
     jobs: list[str]
     settings: list[str]
-    has_peers: bool
+    # Every number of rows is multiplied by it.
+    scale: float = 1
+    repeats: int = 1
+    has_peers: bool = True
     # How many of a command's slowest statements to print.
-    profile: int
+    profile: int = 0
     part: str = ""
     results: list[Result] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def noting_failure(self, name: str) -> Iterator[None]:
+        """The run goes on, without the last result, which may be of a wrong table."""
+        earlier = len(self.results)
+        try:
+            yield
+        except Failure as failure:
+            print(failure, file=sys.stderr)
+            self.failed.append(name)
+            del self.results[max(earlier, len(self.results) - 1) :]
 
     def size(self, rows: int, days: int = 365) -> Size:
         return Size(max(round(rows * self.scale), days), days)
@@ -81,5 +95,9 @@ class Bench:
         self.print_slowest(cost)
 
     def print_slowest(self, cost: Cost) -> None:
-        for seconds, sql in sorted(cost.server.statements or [], reverse=True)[: self.profile]:
-            print(f"{seconds:9.3f} s  {' '.join(sql.split())[:600]}", file=sys.stderr)
+        """Statements that differ only in their numbers count as one."""
+        alike = defaultdict(list)
+        for seconds, sql in cost.server.statements or []:
+            alike[re.sub(r"\d+", "0", " ".join(sql.split()))].append(seconds)
+        for sql, times in sorted(alike.items(), key=lambda it: -sum(it[1]))[: self.profile]:
+            print(f"{sum(times):9.3f} s {len(times):5} x  {sql[:600]}", file=sys.stderr)

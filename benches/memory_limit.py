@@ -1,97 +1,67 @@
-"""Builds three ordinary models under a memory limit, by dbt and by Backstitch, in Markdown.
+"""Builds three ordinary models under a memory limit, on DuckDB and Trino.
 
-    tests/run --exec python3 benches/memory_limit.py
+    tests/run --exec python3 -m benches.memory_limit
 
 It fails unless `dbt run --full-refresh` runs out of memory, and Backstitch, with no flags, gives
 the rows of the same query run with no limit.
 """
 
-import argparse
+import json
 import subprocess
-import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import closing
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterator
 
-from measure import (
-    Command,
-    backstitch_binary,
-    print_table,
-    run_for_json,
-    setting,
-    timed,
-    use_dbts_python,
-)
-from peers_engines import MEMORY_LIMIT, DuckDb, Engine, Size, Trino
+from benches.bench import Bench, loaded
+from benches.engines.base import Engine, Size
+from benches.markdown import table
+from benches.options import plain_bench
+from benches.project import Model, Project
+from benches.tools import Failure
 
-ENGINES: dict[str, Callable[[Path], Engine]] = {"duckdb": DuckDb, "trino": Trino}
-SIZE = Size(4_000_000, 365)
-
+SIZE = Size(4_000_000)
 SESSIONS = """\
 with gaps as (
-    select *, lag(purchased_at) over (partition by user_id order by purchased_at, id) as previous_at
-    from {purchases}
+    select *, lag(created_at) over (partition by user_id order by created_at, id) as previous_at
+    from $orders
 ),
 numbered as (
-    select *, sum(case when purchased_at <= previous_at + interval '30' minute then 0 else 1 end)
-        over (partition by user_id order by purchased_at, id) as session_number
+    select *, sum(case when created_at <= previous_at + interval '30' minute then 0 else 1 end)
+        over (partition by user_id order by created_at, id) as session_number
     from gaps
 )
-select user_id, session_number, min(purchased_at) as started_at, sum(amount) as amount
+select user_id, session_number, min(created_at) as started_at, sum(amount) as amount
 from numbered group by 1, 2"""
 LATEST_ROW = """\
-select id, user_id, category, amount, purchased_at
+select id, user_id, store_id, amount, created_at
 from (
-    select *, row_number() over (partition by id_of_order order by purchased_at desc, id) as newness
-    from (select *, id - id % 2 as id_of_order from {purchases}) as versions
+    select *, row_number() over (partition by basket order by created_at desc, id) as newness
+    from (select *, id - id % 2 as basket from $orders) as versions
 ) as ranked
 where newness = 1"""
-# `LATEST_ROW` is its staging view.
-OVER_A_VIEW = "select id, user_id, purchased_at, amount * 2 as points from {latest} as latest"
+OVER_A_VIEW = "select id, user_id, created_at, amount * 2 as points from $stg_latest as latest"
 MODELS = {"sessions": SESSIONS, "latest_row": LATEST_ROW, "over_a_view": OVER_A_VIEW}
 
 
-def outcomes(engine: Engine, binary: Path, names: list[str]) -> Iterator[list[object]]:
-    engine.load(SIZE)
-    engine.clear()
-    source = "{{ source('raw', 'purchases') }}"
-    config = "{{ config(materialized='incremental') }}\n"
-    inputs = {"purchases": source, "latest": "{{ ref('stg_latest') }}"}
-    models = {name: config + sql.format(**inputs) for name, sql in MODELS.items()}
-    models["stg_latest"] = LATEST_ROW.format(**inputs)
-    tables = {"purchases": f"{engine.raw}.purchases", "latest": f"{engine.out}.stg_latest"}
-    for name in names:
-        engine.is_limited = True
-        root = engine.dbt_project("limited", models)
-        by_dbt = [setting("DBT"), "run", "--full-refresh", "--select", f"+{name}"]
-        failed = subprocess.run(by_dbt, cwd=root, capture_output=True, text=True)
+def outcomes(bench: Bench, engine: Engine) -> Iterator[list[object]]:
+    models = [Model(name, sql, {"materialized": "incremental"}) for name, sql in MODELS.items()]
+    for name in filter(bench.wants_job, MODELS):
+        engine.limit_memory(True)
+        project = Project(engine, "limited", [Model("stg_latest", LATEST_ROW), *models], threads=1)
+        by_dbt = ["dbt", "run", "--full-refresh", "--select", f"+{name}"]
+        failed = subprocess.run(by_dbt, cwd=project.root, capture_output=True, text=True)
         if failed.returncode == 0 or "memory" not in failed.stdout.lower():
-            sys.exit(f"dbt did not run out of memory on {name}:\n{failed.stdout[-2000:]}")
-        summary: dict[str, object] = {}
-        command: Command = [binary, "backfill", name, "--yes", "--dbt", setting("DBT")]
-        cost = timed(partial(run_for_json, command, root, summary))
-        engine.is_limited = False
-        engine.require_rows(name, MODELS[name].format(**tables))
-        yield [engine.name, name, "out of memory", summary["method"], summary["chunks"], cost.wall]
+            raise Failure(f"dbt did not run out of memory on {name}:\n{failed.stdout[-2000:]}")
+        summary = json.loads(project.run(*bench.backstitch("backfill", name, "--yes", "--json")))
+        engine.limit_memory(False)
+        project.require_right(name)
+        yield [engine.name, name, "out of memory", summary["method"], summary["chunks"]]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--binary", type=Path, help="default: a new release build")
-    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    options = parser.parse_args()
-    use_dbts_python()
-    binary = backstitch_binary(options.binary)
-    head = ["engine", "model", "dbt run --full-refresh", "method", "chunks", "Backstitch s"]
-    for name in options.engines:
-        with tempfile.TemporaryDirectory() as at, closing(ENGINES[name](Path(at))) as engine:
-            rows = outcomes(engine, binary, options.models)
-            print_table(f"{SIZE}, with {MEMORY_LIMIT}", head, rows)
+    bench, rows = plain_bench(__doc__), []
+    for name in filter(bench.wants_setting, ["duckdb", "trino"]):
+        with loaded(name, SIZE) as engine:
+            rows += [*outcomes(bench, engine)]
+    print(table(["engine", "model", "dbt", "Backstitch's method", "chunks"], rows))
 
 
 if __name__ == "__main__":

@@ -48,7 +48,8 @@ def run_watched(command: Command, cwd: Path, cost: Cost) -> None:
                 cost.megabytes = max(cost.megabytes, peak_megabytes(pid))
                 lists = Path(f"/proc/{pid}/task").glob("*/children")
                 children = {child for it in lists for child in it.read_text().split()}
-                dbts.update(filter(runs_dbt, {str(pid), *children} - dbts))
+                # dbt's own children look like dbt until they have loaded their program.
+                dbts.update(filter(runs_dbt, {str(pid)} if command[0] == "dbt" else children))
 
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         child = subprocess.Popen(command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log)

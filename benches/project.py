@@ -1,9 +1,10 @@
 """Writes one set of models as a dbt project, and as plain queries to check its tables by."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from string import Template
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from benches.engines.base import Engine
@@ -23,15 +24,21 @@ class Model:
     # The dbt tests of each column.
     tests: dict[str, list[Any]] = field(default_factory=dict)
 
+    # The `kind` of the same model in SQLMesh, and its filter in place of `$recent`.
+    sqlmesh: tuple[str, str] = ("FULL", "")
+
     def query(self, relation: Callable[[str], str], recent: str = "") -> str:
-        template = Template(self.sql)
-        names = {name: relation(name) for name in template.get_identifiers()}
-        return template.substitute(names, recent=recent)
+        return re.sub(
+            r"\$(\w+)", lambda it: recent if it[1] == "recent" else relation(it[1]), self.sql
+        )
+
+    def replacing(self, old: str, new: str) -> "Model":
+        return replace(self, sql=self.sql.replace(old, new, 1))
 
 
-def incremental(name: str, sql: str, key: list[str], recent: str, **tests: list[Any]) -> Model:
+def incremental(name: str, sql: str, key: list[str], recent: str = "", **more: Any) -> Model:
     config = {"materialized": "incremental", "unique_key": key}
-    return Model(name, sql, config, f"{{% if is_incremental() %}}{recent}{{% endif %}}", tests)
+    return Model(name, sql, config, f"{{% if is_incremental() %}}{recent}{{% endif %}}", **more)
 
 
 def dbt_relation(name: str) -> str:
@@ -41,9 +48,11 @@ def dbt_relation(name: str) -> str:
 class Project:
     """Its target `dev` is the engine's schema `out`, and `ci` is a schema beside that."""
 
+    schema_suffix = ""
+
     def __init__(self, engine: Engine, label: str, models: Iterable[Model], threads: int = 2):
         self.engine, self.root, self.threads = engine, engine.folder / label, threads
-        self.schema, self.ci_schema = engine.out, f"{engine.out}_ci"
+        self.schema, self.ci_schema = engine.out + self.schema_suffix, f"{engine.out}_ci"
         self.models: dict[str, Model] = {}
         self.write(*models)
 
@@ -64,7 +73,8 @@ class Project:
             "models/sources.yml": json.dumps({"sources": [source]}),
         }
         for name, model in self.models.items():
-            config = ", ".join(f"{key}={value!r}" for key, value in model.config.items())
+            settings = {"materialized": "view", **model.config}
+            config = ", ".join(f"{key}={value!r}" for key, value in settings.items())
             query = model.query(dbt_relation, model.recent)
             files[f"models/{name}.sql"] = f"{{{{ config({config}) }}}}\n{query}\n"
             columns = [{"name": name, "data_tests": tests} for name, tests in model.tests.items()]
@@ -83,5 +93,5 @@ class Project:
         for name in names:
             self.engine.require_rows(self.relation(name), self.query(name))
 
-    def run(self, *command: Any) -> str:
+    def run(self, *command: str | Path) -> str:
         return run(command, self.root)

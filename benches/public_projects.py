@@ -1,6 +1,6 @@
 """Counts the methods that `explain` finds for the incremental models of a project, in Markdown.
 
-    python3 benches/public_projects.py PROJECT_DIR ADAPTER --dbt PATH [--binary PATH]
+    python3 -m benches.public_projects PROJECT_DIR ADAPTER --dbt PATH [--binary PATH]
 
 Run `dbt deps` in the project first. The `dbt` must have the adapter, and needs no account: it may
 only parse, so nothing connects, and a model that asks the warehouse counts as not rendered.
@@ -18,7 +18,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from measure import backstitch_binary, print_table, write_files
+from benches.markdown import table
+from benches.tools import backstitch_binary, write_files
 
 # Only adapters that are reached through Python, which the benchmark replaces with a refusal.
 TARGETS = {
@@ -71,13 +72,13 @@ def report(name: str, models: list[Model]) -> None:
     names = ["time", "key", "slice", "replay"]
     head = ["project", "incremental", "render", "parse", *names, "time or key"]
     counts = [len(parsed), *(methods[name] for name in names), methods["time"] + methods["key"]]
-    print_table("Methods", head, [[name, len(models), len(rendered), *map(share, counts)]])
+    print(table(head, [[name, len(models), len(rendered), *map(share, counts)]]))
 
     sliced = [model for model in rendered if model["method"] == "slice"]
     kinds = Counter(model.get("obstacle") for model in sliced).most_common(COMMONEST)
     examples = {model.get("obstacle"): model["reason"] for model in reversed(sliced)}
     rows = [[kind, count, examples[kind].replace("|", "\\|")] for kind, count in kinds]
-    print_table("Why `slice`", ["obstacle", "models", "example"], rows)
+    print(table(["why `slice`", "models", "example"], rows))
 
 
 def main() -> None:

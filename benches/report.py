@@ -1,12 +1,69 @@
-"""Turns results into tables."""
+"""Turns results into the tables of docs/performance.md."""
 
+import re
 from dataclasses import astuple
+from pathlib import Path
 
-from benches.markdown import table
-from benches.results import Result
+from benches import targets
+from benches.markdown import cell, table
+from benches.results import BACKSTITCH, BARE_SQL, DBT, SQLMESH, Result, pairs, select
 
 FIGURES = ["seconds", "server CPU", "rows read", "statements", "starts of dbt", "MB"]
 
 
 def every_figure(results: list[Result]) -> str:
     return table(["setting", "job", "tool", *FIGURES], (astuple(it)[1:] for it in results))
+
+
+def rebuilds(results: list[Result]) -> str:
+    head = ["model", "rows", "Backstitch", "dbt", "ratio"]
+    rows = (
+        [ours.job, int(ours.setting), ours.server_cpu, dbt.server_cpu, targets.cpu_ratio(ours, dbt)]
+        for ours, dbt in pairs(results, "cost", DBT)
+    )
+    return table(head, rows)
+
+
+def commands(results: list[Result]) -> str:
+    def seconds(setting: str, job: str, *tools: str) -> str:
+        found = select(results, part="commands", setting=setting, job=job)
+        costs = (f"{cell(it.seconds)} ({cell(it.server_cpu)})" for it in found if it.tool in tools)
+        return "".join(costs)
+
+    jobs = [it.job for it in select(results, part="commands", setting="large", tool=BACKSTITCH)]
+    rows = (
+        [
+            job,
+            seconds("small", job, BACKSTITCH),
+            seconds("large", job, BACKSTITCH),
+            seconds("large", job, DBT, BARE_SQL),
+            seconds("large", job, SQLMESH),
+        ]
+        for job in jobs
+    )
+    return table(["job", "small", "large", "large, by dbt", "large, by SQLMesh"], rows)
+
+
+def batches(results: list[Result]) -> str:
+    found = [*select(results, part="chunks"), *select(results, part="peers")]
+    rows = (
+        [it.setting, it.tool, "first build" if it.part == "peers" else "rebuild", it.seconds]
+        for it in found
+    )
+    return table(["engine", "tool", "job", "seconds"], rows)
+
+
+def tables(results: list[Result]) -> dict[str, str]:
+    return {
+        "targets": targets.as_table(results),
+        "cost": rebuilds(results),
+        "commands": commands(results),
+        "chunks": batches(results),
+    }
+
+
+def fill(page: Path, tables: dict[str, str]) -> None:
+    """Replaces what lies between `<!-- table NAME -->` and `<!-- end -->`."""
+    marked = re.compile(r"(<!-- table (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+    text = marked.sub(lambda it: f"{it[1]}\n{tables[it[2]]}\n{it[3]}", page.read_text("utf-8"))
+    page.write_text(text, encoding="utf-8")

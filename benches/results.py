@@ -38,3 +38,16 @@ def save(path: Path, results: list[Result]) -> None:
     merged = {result.key: result for result in [*earlier, *results]}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps([*map(asdict, merged.values())], indent=1), encoding="utf-8")
+
+
+def select(results: list[Result], **fields: str) -> list[Result]:
+    return [it for it in results if all(getattr(it, name) == fields[name] for name in fields)]
+
+
+def pairs(results: list[Result], part: str, peer: str) -> list[tuple[Result, Result]]:
+    """Each of Backstitch's results with the peer's for the same job."""
+    return [
+        (ours, theirs)
+        for ours in select(results, part=part, tool=BACKSTITCH)
+        for theirs in select(results, part=part, setting=ours.setting, job=ours.job, tool=peer)
+    ]

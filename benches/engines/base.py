@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,7 @@ class ServerWork:
     cpu: float | None = None
     rows_read: int | None = None
     # Each with its seconds.
-    statements: list[tuple[float, str]] | None = field(default=None, repr=False)
+    statements: list[tuple[float, str]] | None = None
 
 
 class Engine(ABC):
@@ -97,6 +97,12 @@ class Engine(ABC):
             f"""create table {self.raw}.stores as
             select id, 'region ' || cast(id % 5 as varchar) as region
             from ({self.numbers.format(rows=STORES)}) as numbers""",
+        )
+
+    def column_types(self, table: str) -> dict[str, str]:
+        return dict(
+            self.run(f"""select column_name, data_type from information_schema.columns
+                where table_schema || '.' || table_name = '{table}' order by ordinal_position""")
         )
 
     def digest(self, query: str) -> tuple[Any, ...]:

@@ -29,6 +29,8 @@ class Postgres(Engine):
         self.port = with_test_setup(START, folder)
         self.home = folder / "postgres"
         self.pid = (self.home / "data/postmaster.pid").read_text().split()[0]
+        # The processes that serve no session.
+        self.background: set[str] = set()
         changes = (f"alter system set {name} = {value}" for name, value in SETTINGS.items())
         self.run(*changes, "select pg_reload_conf()")
 
