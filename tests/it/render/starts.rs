@@ -2,7 +2,7 @@
 #![cfg(target_os = "linux")]
 
 use super::count_dbt_starts;
-use crate::support::{Lab, Output};
+use crate::support::{Lab, Output, is_soak};
 
 /// Only dbt can render it.
 const HARD: &str = "{% do toyaml([]) %}";
@@ -64,16 +64,18 @@ fn postgres() {
 
     starts_once("convert totals --dry-run").ok();
 
-    write_models(&lab, 2);
-    starts_once("plan --state state --out plan.json").ok();
-    starts_once("apply --plan plan.json --backfill --yes").ok();
-    require_child(4);
+    if is_soak() {
+        write_models(&lab, 2);
+        starts_once("plan --state state --out plan.json").ok();
+        starts_once("apply --plan plan.json --backfill --yes").ok();
+        require_child(4);
 
-    lab.execute(&["update $schema.sales set amount = 50 where id = 3"]);
-    starts_once("check parent+ --repair --yes").ok();
-    require_child(4);
+        lab.execute(&["update $schema.sales set amount = 50 where id = 3"]);
+        starts_once("check parent+ --repair --yes").ok();
+        require_child(4);
+        starts_once("simulate parent --runs 2").ok();
+    }
 
     lab.execute(&["update $schema.sales set amount = -1 where id = 4"]);
     starts_once("backfill parent+ --period 3d --yes").exits(1).says("is_positive");
-    starts_once("simulate parent --runs 2").ok();
 }
