@@ -28,7 +28,7 @@ def run(options: argparse.Namespace) -> None:
         bench_of(options),
         scale=options.scale,
         repeats=options.repeats,
-        has_peers=not options.no_peers,
+        peers_on=options.peers_on,
         profile=options.profile,
     )
     for part in options.parts:
@@ -59,8 +59,8 @@ def main() -> None:
     flag("parts", nargs="*", default=DEFAULT_PARTS, help=f"of {', '.join(PARTS)}")
     add_flags(runner)
     flag("--scale", type=float, default=1, help="multiply every number of rows by this")
-    flag("--repeats", type=int, default=3, help="of quick jobs, whose median run counts")
-    flag("--no-peers", action="store_true", help="in `commands`, measure Backstitch alone")
+    flag("--repeats", type=int, default=3, help="in `trino` and `chunks`; the median run counts")
+    flag("--peers-on", nargs="*", default=["large"], help="the projects of `commands` for peers")
     flag("--profile", type=int, default=0, metavar="N", help="print the N slowest statements")
     reporter = actions.add_parser("report", help="turn the results into Markdown tables")
     reporter.set_defaults(action=write_report)

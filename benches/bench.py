@@ -1,11 +1,9 @@
 """One run of the benchmark: its options, its engines and its results."""
 
-import re
 import statistics
 import sys
 import tempfile
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,10 +12,11 @@ from benches.engines.base import Engine, Size
 from benches.engines.duckdb import DuckDb
 from benches.engines.postgres import Postgres
 from benches.engines.trino import Trino
-from benches.meter import Cost, Step, measure
+from benches.meter import Step, measure
 from benches.results import Result
 from benches.tools import Command, Failure
 
+STATEMENTS_KEPT = 5
 ENGINES: dict[str, Callable[[Path], Engine]] = {
     "postgres": Postgres,
     "duckdb": DuckDb,
@@ -41,7 +40,8 @@ class Bench:
     # Every number of rows is multiplied by it.
     scale: float = 1
     repeats: int = 1
-    has_peers: bool = True
+    # The projects of `commands` on which the peers run too.
+    peers_on: Sequence[str] = ()
     # How many of a command's slowest statements to print.
     profile: int = 0
     part: str = ""
@@ -78,7 +78,7 @@ class Bench:
         costs = [measure(engine, steps, cwd) for _ in range(repeats)]
         middle = statistics.median_low(cost.seconds for cost in costs)
         cost = next(cost for cost in costs if cost.seconds == middle)
-        statements = cost.server.statements
+        statements, slowest = cost.server.statements, cost.server.slowest()
         self.results.append(
             Result(
                 self.part,
@@ -89,15 +89,9 @@ class Bench:
                 statements=None if statements is None else len(statements),
                 dbt_starts=cost.dbt_starts,
                 megabytes=cost.megabytes,
+                slowest=slowest[:STATEMENTS_KEPT],
             )
         )
         print(f"{', '.join(key)}: {cost.seconds:.2f} s", file=sys.stderr)
-        self.print_slowest(cost)
-
-    def print_slowest(self, cost: Cost) -> None:
-        """Statements that differ only in their numbers count as one."""
-        alike = defaultdict(list)
-        for seconds, sql in cost.server.statements or []:
-            alike[re.sub(r"\d+", "0", " ".join(sql.split()))].append(seconds)
-        for sql, times in sorted(alike.items(), key=lambda it: -sum(it[1]))[: self.profile]:
-            print(f"{sum(times):9.3f} s {len(times):5} x  {sql[:600]}", file=sys.stderr)
+        for seconds, times, sql in slowest[: self.profile]:
+            print(f"{seconds:9.3f} s {times:5} x  {sql}", file=sys.stderr)

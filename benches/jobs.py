@@ -220,7 +220,7 @@ def plan(it: Contest) -> None:
     with pull_request(it):
         it.by_us(PLAN)
         it.by_peer(DBT, [dbt(f"ls {MODIFIED}")])
-        it.by_sqlmesh(lambda mesh: [mesh.command("diff", "prod")])
+        it.by_sqlmesh(lambda mesh: [mesh.plan("--explain")])
 
 
 def audit(it: Contest) -> None:

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from benches import targets
 from benches.markdown import cell, table
+from benches.parts.cost import REBUILD
 from benches.results import BACKSTITCH, BARE_SQL, DBT, SQLMESH, Result, pairs, select
 
 FIGURES = ["seconds", "server CPU", "rows read", "statements", "starts of dbt", "MB"]
 
 
 def every_figure(results: list[Result]) -> str:
-    return table(["setting", "job", "tool", *FIGURES], (astuple(it)[1:] for it in results))
+    return table(["setting", "job", "tool", *FIGURES], (astuple(it)[1:-1] for it in results))
 
 
 def rebuilds(results: list[Result]) -> str:
@@ -22,6 +23,19 @@ def rebuilds(results: list[Result]) -> str:
         for ours, dbt in pairs(results, "cost", DBT)
     )
     return table(head, rows)
+
+
+def profile(results: list[Result]) -> str:
+    """Of the largest rebuild of the fact."""
+
+    def shortened(sql: str) -> str:
+        sql = re.sub(r'"postgres"\."\w+"\.|"', "", sql)
+        return f"`{sql}`" if len(sql) < 70 else f"`{sql[:30]} … {sql[-36:]}`"
+
+    found = select(results, part="cost", job=f"fact, {REBUILD}", tool=BACKSTITCH)
+    largest = sorted(found, key=lambda it: int(it.setting))[-1:]
+    rows = ([shortened(sql), times, took] for it in largest for took, times, sql in it.slowest)
+    return table(["statement", "times", "seconds"], rows)
 
 
 def commands(results: list[Result]) -> str:
@@ -57,6 +71,7 @@ def tables(results: list[Result]) -> dict[str, str]:
     return {
         "targets": targets.as_table(results),
         "cost": rebuilds(results),
+        "profile": profile(results),
         "commands": commands(results),
         "chunks": batches(results),
     }

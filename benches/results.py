@@ -22,6 +22,8 @@ class Result:
     statements: int | None
     dbt_starts: int
     megabytes: float
+    # As `ServerWork.slowest` gives them.
+    slowest: list[tuple[float, int, str]]
 
     @property
     def key(self) -> tuple[str, str, str, str]:

@@ -93,7 +93,7 @@ group by 1""",
         "batch_size": "month",
         "begin": str(START),
     },
-    """{% if is_incremental() %}
+    """{% if is_incremental() and model.batch %}
 where not exists (
     select 1 from {{ this }} as known
     where known.customer_id = o.customer_id
@@ -117,7 +117,7 @@ group by 1, 2""",
     tests={"revenue_cents": ["not_null"]},
     sqlmesh=by_time("order_date", ORDERED_IN_WINDOW),
 )
-MARTS = [FCT_ORDERS, DIM_CUSTOMERS, BEST_DAYS, NEW_CUSTOMERS, DAILY_REVENUE]
+BESIDE_THE_GROUP = [STG_ORDERS, STG_STORES, FCT_ORDERS, DIM_CUSTOMERS, BEST_DAYS, NEW_CUSTOMERS]
 
 # Each has the columns of `daily_revenue`, so that any can be built on any other.
 REPORT_SHAPES = [
@@ -147,5 +147,5 @@ def reports(count: int) -> list[Model]:
 
 
 def models(count: int) -> list[Model]:
-    fixed = [STG_ORDERS, STG_STORES, *MARTS]
+    fixed = [*BESIDE_THE_GROUP, DAILY_REVENUE]
     return [*fixed, *reports(count - len(fixed))]

@@ -1,7 +1,9 @@
 """What each engine must offer, and the rows that all models read."""
 
 import os
+import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -34,6 +36,14 @@ class ServerWork:
     rows_read: int | None = None
     # Each with its seconds.
     statements: list[tuple[float, str]] | None = None
+
+    def slowest(self) -> list[tuple[float, int, str]]:
+        """The seconds, count and start of each statement. Those that differ in numbers are one."""
+        alike = defaultdict(list)
+        for seconds, sql in self.statements or []:
+            alike[re.sub(r"\d+", "0", " ".join(sql.split()))].append(seconds)
+        totals = ((sum(times), len(times), sql[:600]) for sql, times in alike.items())
+        return sorted(totals, reverse=True)
 
 
 class Engine(ABC):

@@ -1,16 +1,18 @@
-"""What a rebuild with no flags costs Postgres, beside dbt's full refresh.
+"""What a backfill with no flags costs Postgres, beside dbt's full refresh.
 
 `dbt run` runs no tests, so these models have none.
 """
 
 from benches.bench import Bench, loaded
+from benches.engines.base import Size
 from benches.project import Model, Project, incremental
 from benches.results import BACKSTITCH, DBT
 from benches.shop import STG_ORDERS
 
 ROWS = [2_000_000, 20_000_000]
-# A rebuild of more rows than this runs once.
-MOST_ROWS_TO_REPEAT = 2_000_000
+# More would take the run past a quarter of an hour.
+MOST_ROWS_OF_A_FIRST_BUILD = 2_000_000
+REBUILD, FIRST_BUILD = "rebuild", "first build"
 
 
 def fact(name: str, columns: str, source: str, key: str, time: str) -> Model:
@@ -45,22 +47,27 @@ MODELS = {
 
 def run(bench: Bench) -> None:
     models = {job: model for job, model in MODELS.items() if bench.wants_job(job)}
-    for rows in ROWS:
-        size = bench.size(rows)
+    for size in map(bench.size, ROWS):
         if not bench.wants_setting(str(size.rows)):
             continue
-        repeats = bench.repeats if size.rows <= MOST_ROWS_TO_REPEAT else 1
         with loaded("postgres", size) as engine:
             project = Project(engine, "cost", [STG_ORDERS, *models.values()])
             project.run("dbt", "run")
             project.run(*bench.backstitch("explain"))
             for job, model in models.items():
-                table = project.relation(model.name)
-                expected = engine.digest(project.query(model.name))
-                for tool, command in [
-                    (DBT, ["dbt", "run", "--full-refresh", "--select", model.name]),
-                    (BACKSTITCH, bench.backstitch("backfill", model.name, "--yes")),
-                ]:
-                    key = (str(size.rows), job, tool)
-                    bench.record(key, engine, project.root, command, repeats=repeats)
-                    engine.require_digest(table, expected)
+                compare(bench, project, size, job, model.name)
+
+
+def compare(bench: Bench, project: Project, size: Size, job: str, name: str) -> None:
+    engine, table = project.engine, project.relation(name)
+    expected = engine.digest(project.query(name))
+    commands = {
+        DBT: ["dbt", "run", "--full-refresh", "--select", name],
+        BACKSTITCH: bench.backstitch("backfill", name, "--yes"),
+    }
+    for build in [REBUILD, FIRST_BUILD] if size.rows <= MOST_ROWS_OF_A_FIRST_BUILD else [REBUILD]:
+        for tool, command in commands.items():
+            if build == FIRST_BUILD:
+                engine.run(f"drop table if exists {table}, {table}_replaced")
+            bench.record((str(size.rows), f"{job}, {build}", tool), engine, project.root, command)
+            engine.require_digest(table, expected)

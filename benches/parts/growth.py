@@ -2,8 +2,10 @@
 
 from benches.bench import Bench
 from benches.jobs import DAILY_CHUNKS, contest, run_jobs
+from benches.shop import BESIDE_THE_GROUP
 
-ROWS, DAYS, MODELS = 50_000, 73, 20
+# The models are those of the group.
+ROWS, DAYS, MODELS = 50_000, 73, 10
 BASE = "base"
 OF_ROWS = [
     DAILY_CHUNKS,
@@ -25,5 +27,6 @@ SETTINGS = {
 def run(bench: Bench) -> None:
     for setting, (rows, days, models, jobs) in SETTINGS.items():
         if bench.wants_setting(setting):
-            with contest(bench, setting, bench.size(rows, days), models, has_peers=False) as it:
+            size, total = bench.size(rows, days), models + len(BESIDE_THE_GROUP)
+            with contest(bench, setting, size, total, has_peers=False) as it:
                 run_jobs(it, jobs)

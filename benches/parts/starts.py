@@ -10,7 +10,7 @@ from benches.results import BACKSTITCH
 from benches.tools import write_files
 
 ONLY_FOR_DBT = "{% do toyaml([]) %}"
-TEST = ONLY_FOR_DBT + "select * from {{ ref('report_001') }} where revenue_cents < 0"
+TEST = ONLY_FOR_DBT + "select * from {{ ref('report_000') }} where revenue_cents < 0"
 JOBS = {
     "`backfill` of a group": "backfill daily_revenue+ --period 3M --yes",
     "`check --repair`": "check daily_revenue+ --repair --yes",
@@ -30,7 +30,7 @@ def for_dbt(model: Model) -> Model:
 
 
 def run(bench: Bench) -> None:
-    models = [*map(for_dbt, [shop.DAILY_REVENUE, *shop.reports(2)])]
+    models = [*map(for_dbt, [shop.DAILY_REVENUE, *shop.reports(1)])]
     with loaded("postgres", bench.size(20_000)) as engine:
         project = Project(engine, "starts", [shop.STG_ORDERS, TABLE, *models])
         write_files(project.root, {"tests/no_negative_revenue.sql": TEST})
