@@ -8,7 +8,7 @@ def cell(value: object) -> str:
         return f"{value:,.2f}" if value < 10 else f"{value:,.1f}"
     if isinstance(value, int):
         return f"{value:,}"
-    return "" if value is None else str(value)
+    return "" if value is None else str(value).replace("|", "\\|")
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -77,7 +77,7 @@ def report(name: str, models: list[Model]) -> None:
     sliced = [model for model in rendered if model["method"] == "slice"]
     kinds = Counter(model.get("obstacle") for model in sliced).most_common(COMMONEST)
     examples = {model.get("obstacle"): model["reason"] for model in reversed(sliced)}
-    rows = [[kind, count, examples[kind].replace("|", "\\|")] for kind, count in kinds]
+    rows = [[kind, count, examples[kind]] for kind, count in kinds]
     print(table(["why `slice`", "models", "example"], rows))
 
 
