@@ -78,6 +78,12 @@ fn is_filled(run: &Run) -> bool {
 
 fn before_swap(session: &mut Session, table: &Table, run: &Run) -> RunResult<Versions> {
     let shadow = table.live.sibling(&run.spec.shadow);
+    if table.exists() && LiveTable::is_written_since(session, &table.live, run)? {
+        session.env.warn(&format!(
+            "{} has been written to since its shadow was filled, so those writes show as differences; `swap` catches up first",
+            table.live
+        ));
+    }
     let old = match table.exists() {
         true => whole(session, &table.live),
         false => {

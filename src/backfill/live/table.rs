@@ -4,12 +4,13 @@ use super::day_counts::DayCounts;
 use super::scan::{DayScan, KeyDigests};
 use crate::backfill::conditions::within_any;
 use crate::backfill::error::RunResult;
-use crate::backfill::ledger::{Checksums, changes};
+use crate::backfill::ledger::{Checksums, Run, changes};
 use crate::backfill::model::time_type_in;
 use crate::backfill::session::Session;
 use crate::sql::Relation;
 use crate::sql::time::{TimeColumn, TimeRange, TimeType};
 use crate::warehouse::{Column, Engine, find};
+use crate::window::{Span, Window};
 
 #[derive(Debug, Clone, Default)]
 pub struct LiveTable {
@@ -49,6 +50,12 @@ pub enum Writes {
 }
 
 const VERSION: &str = "version";
+
+impl Writes {
+    fn seen_by(watched: &Checksums) -> Self {
+        if watched.contains_key(VERSION) { Writes::Any } else { Writes::ByDay }
+    }
+}
 
 impl LiveTable {
     /// Its columns alone. `time` is the model's, which the table may hold in another type.
@@ -137,7 +144,7 @@ impl LiveTable {
     }
 
     pub fn writes(&self) -> Writes {
-        if self.watched.contains_key(VERSION) { Writes::Any } else { Writes::ByDay }
+        Writes::seen_by(&self.watched)
     }
 
     /// `table` as it is now, looked at in the same way, unless there is a quicker proof that it is as it was.
@@ -200,6 +207,20 @@ impl LiveTable {
         // On Trino and Athena, a ledger of format 2 or older holds this checksum.
         let older = engine.checksum(&now.columns);
         Ok(has_it(&now.scanned(session, table, Some(&older), &[])?))
+    }
+
+    /// Whether `table` has been written since `run` last looked at it. For a repair, only its own days count.
+    pub fn is_written_since(session: &mut Session, table: &Relation, run: &Run) -> RunResult<bool> {
+        let Some(then) = &run.shadow.watched else { return Ok(false) };
+        let only = run.replaces_rows().then(|| run.times());
+        let look = Look { only: only.clone(), writes: Writes::seen_by(then), key: Vec::new() };
+        let now = LiveTable::watch(session, table, run.time_column().as_ref(), look)?;
+        let counts = |name: &String| {
+            let span = name.parse().map_or(Span::UNDATED, |day| Window::day(day).into());
+            let is_touched = |only: &Vec<TimeRange>| only.iter().any(|times| times.touches(span));
+            name == VERSION || only.as_ref().is_none_or(is_touched)
+        };
+        Ok(now.written_since(then).keys().any(counts))
     }
 
     /// What must be recorded to bring `before` up to date: the days that were written since.

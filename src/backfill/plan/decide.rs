@@ -161,6 +161,9 @@ fn renewal(facts: &Facts) -> Renewal {
     renewal
 }
 
+const KEEPS_ITS_ROWS: &str =
+    "The shadow is full, and keeps the rows that it read then; --restart reads the inputs again";
+
 /// A finished shadow keeps its moment until the live table is written.
 fn at_one_moment(facts: &Facts) -> Renewal {
     let shadow = &facts.run.shadow;
@@ -171,7 +174,8 @@ fn at_one_moment(facts: &Facts) -> Renewal {
         _ if written => format!("{} has been written to since the run began", facts.table),
         _ if shadow.parents != facts.parents => "the shadow of a parent has changed".into(),
         _ if facts.follows_the_group => "another table of the run is filled anew".into(),
-        _ => return Renewal::default(),
+        _ if facts.run.phase == Phase::Waiting => return Renewal::default(),
+        _ => return Renewal { remarks: vec![KEEPS_ITS_ROWS.into()], ..Renewal::default() },
     };
     let cannot_compare = shadow.digests.is_none() && shadow.chunks > 0;
     let empties = cannot_compare

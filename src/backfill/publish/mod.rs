@@ -24,7 +24,6 @@ use crate::backfill::error::{RunError, RunResult};
 use crate::backfill::ledger::{Journal, RunKind, ViewRecord};
 use crate::backfill::lock::TableLock;
 use crate::backfill::session::Session;
-use crate::error::Error;
 use crate::warehouse::{Fault, Swap};
 
 /// The first entry is the leader. Each table must have been refreshed just before.
@@ -71,13 +70,23 @@ pub fn publish<'a>(
                 tries += 1;
             }
             result => {
-                let said = |error: Error| {
-                    if error.hint.is_some() { error } else { error.during("the swap failed") }
-                };
-                return result.map_err(|failure| failure.map(said));
+                return result.map_err(|failure| explained(failure, entries));
             }
         }
     }
+}
+
+fn explained(failure: RunError, entries: &[PublishEntry]) -> RunError {
+    let mut runs = entries.iter().flat_map(|entry| entry.lock.run());
+    let may_be_the_rows =
+        failure.is(Fault::User) && runs.any(|run| run.spec.kind != RunKind::Rollback);
+    failure.map(|error| match (error.hint.is_some(), may_be_the_rows) {
+        (true, _) => error,
+        (false, false) => error.during("the swap failed"),
+        (false, true) => error
+            .during("the swap failed")
+            .note("the shadow keeps its rows, so add --restart after a fix to the model's input"),
+    })
 }
 
 /// It scans the shadow, so it comes before anyone is held off.

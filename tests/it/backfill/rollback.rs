@@ -114,6 +114,11 @@ fn a_swap_is_rolled_back_if_the_next_run_catches_up(lab: Lab) {
     assert_rows(&lab, "marked", ALL);
     assert_rows(&lab, "rebuilt", ALL);
 
+    // No run would delete these rows again.
+    backfill(&lab, "marked").ok();
+    lab.execute(&["delete from $schema.marked where id < 5"]);
+    rollback(&lab, "marked").exits(1).says("deleted would come back");
+
     // The child's later runs go by the clock, so they would never read this order again.
     lab.execute(&[&format!("insert into $schema.child {ALL} where id = 360")]);
     rollback(&lab, "parent+").exits(1).says("child has been written to since");

@@ -212,3 +212,24 @@ fn autovacuum_gives_way_to_the_swap(lab: Lab) {
     assert_rows(&lab, "daily", DAILY);
 }
 on_engines!(autovacuum_gives_way_to_the_swap: postgres);
+
+fn diff_says_when_a_waiting_shadow_is_behind(lab: Lab) {
+    super::orders_source::set_up(&lab);
+    let config = "unique_key='id', event_time='ordered_at'";
+    super::orders_source::model(
+        &lab,
+        "facts",
+        config,
+        "select * from $orders",
+        "where id > (select max(id) from {{ this }})",
+    );
+    let is_behind = || lab.backstitch(&["diff", "facts"]).ok().stderr.contains("written to since");
+    for range in ["", "--from 2024-01-10 --until 2024-01-12 --in-place"] {
+        backfill(&lab, &format!("facts --no-swap --restart {range}")).ok();
+        assert!(!is_behind());
+        // An order of January 10.
+        lab.execute(&["update $schema.facts set amount = amount + 1 where id = 272"]);
+        assert!(is_behind());
+    }
+}
+on_engines!(diff_says_when_a_waiting_shadow_is_behind: postgres);

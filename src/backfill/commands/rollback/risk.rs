@@ -5,7 +5,7 @@ use crate::backfill::env::Env;
 use crate::backfill::error::RunResult;
 use crate::backfill::ledger::Run;
 use crate::backfill::model::{LaterRuns, Renderers, keeps_state};
-use crate::backfill::publish::seal::{Writes, writes_since};
+use crate::backfill::publish::seal::{self, Writes, writes_since};
 use crate::backfill::session::Session;
 use crate::error::Error;
 use crate::project::Node;
@@ -37,13 +37,20 @@ impl Risk {
             return Ok(Risk::Unwritten);
         }
         let Some(refusal) = of_writes(session, live, run)? else { return Ok(Risk::Unwritten) };
-        let catches_up = match unplanned::model(renderers, node) {
-            Ok((model, _)) if !run.replaces_rows() => {
-                LaterRuns::of(&model).catch_up(session, renderers, &model)?
-            }
-            _ => false,
-        };
-        Ok(if catches_up { Risk::CaughtUp } else { Risk::Found(refusal) })
+        let model = unplanned::model(renderers, node).ok().filter(|_| !run.replaces_rows());
+        let Some((model, _)) = model else { return Ok(Risk::Found(refusal)) };
+        let later_runs = LaterRuns::of(&model);
+        if !later_runs.catch_up(session, renderers, &model)? {
+            return Ok(Risk::Found(refusal));
+        }
+        // An incremental run loads again what was inserted or updated, and knows nothing of a delete.
+        let is_incremental = !matches!(later_runs, LaterRuns::Rebuild);
+        if is_incremental && session.count(live, "true")? < seal::of(run).rows {
+            let danger =
+                "it has fewer rows than that run left, and those that were deleted would come back";
+            return Ok(Risk::Found(refusal.note(danger)));
+        }
+        Ok(Risk::CaughtUp)
     }
 }
 
