@@ -83,7 +83,12 @@ fn copy_unpinned(
 
     session.env.info(&format!("Copying {names} to {table}, so that all chunks read one moment"));
     session.drop_table(table)?;
-    let rows = session.create_as(table, &query).map_err(|failure| match failure.fault {
+    let times =
+        scopes.iter().enumerate().filter_map(|(nth, it)| Some(name_of(nth, it.time_column()?)));
+    let order: Vec<String> = [engine.quote(INPUT)].into_iter().chain(times).collect();
+    let made = engine.create_sorted(session, table, &query, &order).map_err(Into::into);
+    let rows = made.and_then(|rows| rows.map_or_else(|| session.count(table, "true"), Ok));
+    let rows = rows.map_err(|failure| match failure.fault {
         Some(Fault::User | Fault::TooBig) => RunError::needs_one_query(format!(
             "{names} cannot be copied: {}",
             failure.error.message

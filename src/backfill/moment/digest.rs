@@ -47,6 +47,12 @@ enum Split {
 }
 
 impl<'s> DigestScope<'s> {
+    /// Which of its columns holds the time by which it is cut.
+    pub fn time_column(&self) -> Option<usize> {
+        let Split::Days(time) = &self.split else { return None };
+        self.columns.iter().position(|column| column.name == time.name)
+    }
+
     pub fn all_of(input: &'s Input) -> Self {
         DigestScope {
             input,

@@ -77,6 +77,17 @@ pub trait Fill: Dialect {
         self.create_table_as(connection, table, query)
     }
 
+    /// As `create_as`, for a table that is read by ranges of the quoted columns in `order`.
+    fn create_sorted(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Relation,
+        query: &str,
+        _order: &[String],
+    ) -> SqlResult<Option<u64>> {
+        self.create_as(connection, table, query)
+    }
+
     /// As `create_as`, for a table that need not outlive a crash, and that nothing should replicate.
     fn create_scratch(
         &self,

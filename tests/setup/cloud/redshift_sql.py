@@ -97,6 +97,9 @@ def refuse_what_is_lacked(code: str, in_transaction: bool) -> None:
             raise Refusal(
                 "42601", "Aggregate window functions with an ORDER BY clause require a frame clause"
             )
+    bare_literal = r"^insert .* from \( select ([^()]|\([^()]*\))*?(?<=[t,] )('\d+'|null) as "
+    if re.search(bare_literal, code) and " union " not in code:
+        raise Refusal("XX000", 'failed to find conversion function from "unknown" to text')
     if in_transaction and re.match(rf"vacuum |alter table {NAME} (alter|append) ", code):
         raise Refusal("25001", "this statement cannot run inside a transaction block")
     if re.search(r"; .", code):

@@ -53,14 +53,33 @@ impl Fill for Redshift {
         table_metadata::mark_shadow(connection, table, config)
     }
 
-    /// The table is closed before it has a row. Only an `insert` tells how many it wrote.
     fn create_as(
         &self,
         connection: &mut dyn Connection,
         table: &Relation,
         query: &str,
     ) -> SqlResult<Option<u64>> {
-        connection.execute(&statements::create_as(self, table, &no_rows_of(query)))?;
+        self.create_sorted(connection, table, query, &[])
+    }
+
+    /// The table is closed before it has a row. Only an `insert` tells how many it wrote.
+    fn create_sorted(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Relation,
+        query: &str,
+        order: &[String],
+    ) -> SqlResult<Option<u64>> {
+        let key = if order.is_empty() {
+            String::new()
+        } else {
+            format!(" sortkey ({})", order.join(", "))
+        };
+        connection.execute(&format!(
+            "create table {}{key} as {}",
+            table.sql(),
+            no_rows_of(query)
+        ))?;
         let filled = fill_new(connection, table, query);
         if filled.is_err() && connection.is_between_transactions() {
             // The first error is the one to tell.

@@ -11,6 +11,7 @@ mod grants;
 mod guards;
 mod keys;
 mod layout;
+mod literals;
 mod names;
 mod obstacles;
 mod pins;

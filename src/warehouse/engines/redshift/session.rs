@@ -1,6 +1,6 @@
-//! The adapter's driver takes one statement at a time, and Redshift no `with recursive` in a subquery.
+//! The adapter's driver takes one statement at a time, and some queries need changes to stand in a subquery.
 
-use super::Redshift;
+use super::{Redshift, literals};
 use crate::error::Result;
 use crate::sql::scan;
 use crate::warehouse::connector::{Connector, Login};
@@ -23,8 +23,10 @@ impl RedshiftSession {
         last: impl FnOnce(&mut dyn Connection, &str) -> SqlResult<T>,
     ) -> SqlResult<T> {
         let script = Redshift.respelled(script.into());
-        let statements: Vec<_> =
-            scan::statements(&script).into_iter().map(recursion_on_top).collect();
+        let statements: Vec<_> = scan::statements(&script)
+            .into_iter()
+            .map(|sql| literals::typed(&recursion_on_top(sql)))
+            .collect();
         let Some((final_one, earlier)) = statements.split_last() else { return Ok(T::default()) };
         for statement in earlier {
             self.0.execute(statement)?;

@@ -10,7 +10,7 @@ fn its_own_sql_is_simulated_and_refilled(cloud: &Cloud) {
     set_up(cloud);
     let marked = |columns: &str| {
         let query = format!(
-            "select id, trunc(ts) as day, ts, amount > 3 as is_big, getdate() as loaded_at{columns} from $events \
+            "select id, 'web' as origin, null as spare, trunc(ts) as day, ts, amount > 3 as is_big, getdate() as loaded_at{columns} from $events \
              {{% if is_incremental() %}} where ts > (select max(ts) from {{{{ this }}}}) {{% endif %}}"
         );
         let config = "materialized='incremental', unique_key='id', incremental_strategy='merge', event_time='day', \
