@@ -119,6 +119,9 @@ create view svv_transactions as select transaction_id as xid, session_id as pid 
 create view svv_all_tables as
     select table_catalog::text as database_name, table_schema::text as schema_name, table_name::text,
         replace(table_type, 'BASE ', '') as table_type from information_schema.tables;
+create view svv_table_info as select oid as table_id, pg_relation_size(oid) / 1048576 + 1 as size
+    from pg_class where relkind = 'r' and pg_relation_size(oid) > 0;
+grant select on svv_table_info to "sys:monitor";
 create view pg_external_schema as select 0::oid as esoid where false;
 create view svv_external_columns as select text '' as schemaname, text '' as tablename, text '' as columnname,
     text '' as external_type, 0 as columnnum where false;

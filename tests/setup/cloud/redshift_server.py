@@ -222,7 +222,7 @@ class Control(BaseHTTPRequestHandler):
         if self.path == "/sql":
             reply = run_for_a_test(request["sql"], request.get("user", "tests"))
         else:
-            FAULTS.extend([request] if request else [])
+            FAULTS.extend([{"skip": 0, **request}] if request else [])
             reply = {"waiting": [fault["pattern"] for fault in FAULTS]}
         body = json.dumps(reply).encode()
         self.send_response_only(200)

@@ -23,7 +23,11 @@ mod views;
 
 use super::Profile;
 use crate::error::Result;
-use crate::warehouse::{Activity, Connection, Engine, Estimates, Exclusion, Locks, SqlResult};
+use crate::sql::Relation;
+use crate::warehouse::connection::unless_rejected;
+use crate::warehouse::{
+    Activity, Connection, Engine, Estimates, Exclusion, Locks, Pins, SqlResult,
+};
 
 pub struct Redshift;
 
@@ -58,6 +62,18 @@ impl Locks for Redshift {
 }
 
 impl Estimates for Redshift {
+    /// The view lists no empty table, and an ordinary user may not read it.
+    fn table_bytes(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Relation,
+    ) -> SqlResult<Option<u64>> {
+        let Some(id) = self.identity(connection, table)? else { return Ok(None) };
+        let query = format!("select size from svv_table_info where table_id = {id}");
+        let found = unless_rejected(connection.query(&query))?.unwrap_or_default();
+        Ok(found.scalar().and_then(|blocks| blocks.parse::<u64>().ok()).map(|blocks| blocks << 20))
+    }
+
     fn bills_for_bytes(&self) -> bool {
         false
     }

@@ -32,6 +32,8 @@ impl Obstacles for Redshift {
         let before = &self.columns(connection, live)?;
         let after = new_columns.unwrap_or(before);
         let change = ColumnChange { dialect: self, table: live, before, after, replaced_views };
+        let changed: Vec<&Column> =
+            before.iter().filter(|column| !after.contains(column)).collect();
         for view in views::readers(connection, live)? {
             let name = &view.name;
             match view.binding {
@@ -42,6 +44,9 @@ impl Obstacles for Redshift {
                 }
                 Binding::Ordinary => found.extend(of_owner(connection, name)?),
                 Binding::Late => {}
+            }
+            if view.binding == Binding::Ordinary && view.names_any(&changed) {
+                found.extend(views::losses_in_remaking(connection, &view)?);
             }
             if !change.only_adds() {
                 found.extend(change.breakage(connection, name, &view.query)?);

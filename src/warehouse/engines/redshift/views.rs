@@ -8,7 +8,7 @@ use super::{Redshift, guards, rows};
 use crate::sql::{Relation, scan};
 use crate::warehouse::statements::{bare, replace_view};
 use crate::warehouse::{
-    Catalog, Connection, Fault, RelationKind, Spelling, SqlError, SqlResult, ViewChange,
+    Catalog, Column, Connection, Fault, RelationKind, Spelling, SqlError, SqlResult, ViewChange,
 };
 
 const LATE_BINDING: &str = "with no schema binding";
@@ -61,6 +61,11 @@ impl View {
         let is_late = self.binding == Binding::Late;
         let query = if is_late { late_binding(&self.query) } else { self.query.clone() };
         replace_view(&Redshift, name, &query)
+    }
+
+    pub fn names_any(&self, columns: &[&Column]) -> bool {
+        let mut names = scan::code(&self.query).filter_map(|token| token.name());
+        names.any(|name| columns.iter().any(|column| column.name == name))
     }
 
     fn reads(&self, relation: &Relation) -> bool {
@@ -192,6 +197,15 @@ impl Pending {
         let had = TableMetadata::of(connection, &view.name)?;
         Redshift.drop_relation(connection, &view.name, RelationKind::View).map(|()| had)
     }
+}
+
+/// What would be lost if `view` and the views over it were made again.
+pub fn losses_in_remaking(connection: &mut dyn Connection, view: &View) -> SqlResult<Vec<String>> {
+    let mut losses = Vec::from_iter(loss_in_remaking(connection, view)?);
+    for reader in bound_to(connection, &view.name)? {
+        losses.extend(losses_in_remaking(connection, &reader)?);
+    }
+    Ok(losses)
 }
 
 /// Why `view` cannot be dropped and made again as it was.

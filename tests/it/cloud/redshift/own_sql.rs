@@ -59,6 +59,9 @@ fn its_own_sql_is_simulated_and_refilled(cloud: &Cloud) {
         "select user_id, count(*) from $schema.events group by 1",
     );
 
+    let small = run(cloud, &["backfill", "marked"]).ok();
+    assert!(!small.stderr.contains("Copying"), "{small}");
+
     marked(", user_id");
     cloud.sql("update $schema.events set amount = amount + 9");
     run(cloud, &["backfill", "marked", "--columns", "user_id"]).ok();

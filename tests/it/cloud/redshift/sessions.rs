@@ -39,7 +39,7 @@ fn other_sessions(cloud: &Cloud) {
     backfill(Arc::new(move |sql, _, send| {
         // Chunks can pass over the blocks of a copy only if it is sorted by their days.
         if sql.starts_with("create table") && sql.contains("_chunk\"") {
-            assert!(sql.contains(r#"sortkey ("input_number", "input_0_column_1")"#), "{sql}");
+            assert!(sql.contains(r#"sortkey ("input_number", "input_0_column_2")"#), "{sql}");
         }
         if sql.contains("lock table") && counted.fetch_add(1, Ordering::SeqCst) == 1 {
             reader.lock().unwrap().execute("commit")?;

@@ -99,6 +99,7 @@ fn a_swap_keeps_or_refuses(cloud: &Cloud) {
         "create materialized view $schema.stored as select id from $schema.facts;
          create table $schema.child (id bigint references $schema.facts (id));
          create rls policy known with (n int) using (n in (select id from $schema.facts));
+         attach masking policy round on $schema.stacked (total) to public;
          alter table $schema.facts row level security on",
     );
     let refusal = run(cloud, &["backfill", "facts"]).exits(1).says("has row-level security");
@@ -106,6 +107,7 @@ fn a_swap_keeps_or_refuses(cloud: &Cloud) {
         .says("the materialized view")
         .says("a foreign key of")
         .says(".late would break")
+        .says(".stacked has the masking policy round")
         .says("the policy known may look values up");
     cloud.sql("attach masking policy hide on $schema.facts (amount) to role $schema_role");
     write_model(cloud, "facts", config, "select id, day, 7 as amount from $events");
