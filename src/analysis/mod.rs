@@ -30,6 +30,7 @@ mod parse;
 mod plan;
 mod push;
 mod query_change;
+mod read_facts;
 mod splice;
 mod stamps;
 mod term;

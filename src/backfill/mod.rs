@@ -39,6 +39,7 @@ mod publish;
 mod report;
 mod run;
 mod scan_limit;
+mod scan_meter;
 mod selected;
 mod session;
 pub mod simulate;

@@ -1,8 +1,15 @@
 //! How sessions are opened: by a client of our own, or through the dbt adapter.
 
-use super::{Access, Connection};
+use super::Connection;
 use crate::error::Result;
 use crate::project::Project;
+
+/// Whether sessions may write. Where the engine can enforce it, it does; and looking never creates a DuckDB file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
 
 pub struct Login<'a> {
     pub project: &'a Project,

@@ -9,12 +9,15 @@ pub mod dialect;
 mod engine;
 mod engines;
 mod interrupt;
+mod late_writes;
+mod logged;
 mod names;
 mod statements;
 mod table_config;
 mod time_choice;
 mod time_condition;
 mod tls;
+mod view_policies;
 mod view_probe;
 
 use std::cell::Cell;
@@ -22,10 +25,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use self::bridge::Bridge;
-use self::connection::Logged;
 pub use self::connection::{
     Canceller, Column, Connection, DriverError, Fault, Reason, Rows, SqlError, SqlResult,
 };
+pub use self::connector::Access;
 use self::connector::{Connector, Login};
 pub use self::dialect::{Catalog, CatalogQueries, Dialect, Driver, Habits, RelationKind, Spelling};
 pub use self::engine::{
@@ -34,6 +37,7 @@ pub use self::engine::{
     Publish, RowWrites, SessionLocks, Snapshots, Swap, TablePin, ViewChange,
 };
 pub use self::interrupt::Interrupt;
+use self::logged::Logged;
 pub use self::names::{Location, Names, Splice, WrittenName};
 pub use self::statements::drop_empty_schema;
 pub use self::table_config::TableConfig;
@@ -43,13 +47,6 @@ use crate::error::{Error, Result};
 use crate::project::Project;
 use crate::sql::time::{TimeColumn, TimeType};
 use crate::sync::lock;
-
-/// Whether sessions may write. Where the engine can enforce it, it does; and looking never creates a DuckDB file.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Read,
-    Write,
-}
 
 /// The source of sessions. Making one is free: nothing starts or connects before `connect`.
 pub struct Warehouse<'p> {

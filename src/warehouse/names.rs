@@ -1,6 +1,6 @@
 //! What a name in a query stands for, and whether a view's SQL can take the place of its name.
 
-use super::{Connection, Dialect, Engine, Fault, RelationKind, SqlResult};
+use super::{Connection, Dialect, Fault, RelationKind, SqlResult};
 use crate::sql::Relation;
 use crate::sql::scan::NamePart;
 
@@ -113,18 +113,4 @@ pub(super) fn look_up(
         Err(error) if error.fault == Fault::User => Ok(Location::Unknown),
         Err(error) => Err(error),
     }
-}
-
-/// Whether no row policy or mask is on the view, or on what it reads.
-pub(super) fn has_no_policy(
-    engine: &dyn Engine,
-    connection: &mut dyn Connection,
-    splice: &Splice,
-) -> SqlResult<bool> {
-    for relation in splice.beneath.iter().chain([splice.view]) {
-        if engine.hidden_rows(connection, relation)?.is_some() {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::adapter_kind::AdapterKind;
 use super::relation::{self, Relation};
-use super::setup::AdapterKind;
 use super::table::AgateTable;
 use super::{NodeScope, column};
 use crate::project::Yaml;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::adapter_kind::AdapterKind;
 use super::inferred::columns_question;
 use super::relation::{PARTS, Relation};
-use super::setup::AdapterKind;
 use super::{NodeScope, Task};
 use crate::error::Error;
 use crate::project::Node;

@@ -1,7 +1,8 @@
 //! dbt's `Column`, with each adapter's differences.
 
-use super::setup::AdapterKind::{
-    self, Athena, BigQuery, Databricks, DuckDb, Other, Postgres, Redshift, Snowflake, Trino,
+use super::adapter_kind::AdapterKind;
+use super::adapter_kind::AdapterKind::{
+    Athena, BigQuery, Databricks, DuckDb, Other, Postgres, Redshift, Snowflake, Trino,
 };
 use crate::render::python::{
     Args, Module, Py, Res, Value, as_int, as_str, cast, function, given, invalid, none, object,

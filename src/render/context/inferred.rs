@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::NodeScope;
+use super::adapter_kind::AdapterKind;
 use super::relation::Relation;
-use super::setup::AdapterKind;
 use crate::render::fault::{Fault, FaultCause};
 use crate::render::introspect::{CacheFor, Question};
 use crate::render::python::{Args, Py, Res, Value, list, object, ops, unsupported};

@@ -1,6 +1,7 @@
 //! The names that dbt gives a model: `ref`, `var`, `this`, `adapter`, the macros and the rest.
 
 mod adapter;
+mod adapter_kind;
 mod catalog;
 mod column;
 mod config;

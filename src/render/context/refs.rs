@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::NodeScope;
+use super::adapter_kind::AdapterKind;
 use super::relation::{PARTS, Relation};
-use super::setup::AdapterKind;
 use crate::project::Node;
 use crate::render::ephemeral::cte_name;
 use crate::render::python::zone::Zone;

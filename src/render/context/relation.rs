@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Setup;
-use super::setup::AdapterKind;
+use super::adapter_kind::AdapterKind;
 use crate::render::python::dict::Key;
 use crate::render::python::{
     Args, Dict, Py, Res, Value, as_str, cast, expected, function, given, invalid, module, object,

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value as Json;
 
+use super::adapter_kind::AdapterKind;
 use super::macros::Macros;
 use crate::log::Log;
 use crate::project::{Env, Manifest, Node, Project, Target, Vars, Yaml};
@@ -12,30 +13,6 @@ use crate::render::Request;
 use crate::render::jinja::Template;
 use crate::render::python::{Res, Value, freeze, json, list, record};
 use crate::window::Clock;
-
-/// The adapters whose Python classes we imitate. Others get relations and dispatch alone.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum AdapterKind {
-    Athena,
-    BigQuery,
-    Databricks,
-    DuckDb,
-    Postgres,
-    Redshift,
-    Snowflake,
-    Trino,
-    Other,
-}
-
-impl AdapterKind {
-    /// Whether a macro looks up a table's columns. The rest ask their service's API, in Python.
-    pub fn lists_columns_by_macro(self) -> bool {
-        matches!(
-            self,
-            Self::DuckDb | Self::Postgres | Self::Redshift | Self::Snowflake | Self::Trino
-        )
-    }
-}
 
 pub struct Setup {
     pub manifest: Arc<Manifest>,

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use super::setup::AdapterKind;
+use super::adapter_kind::AdapterKind;
 use crate::render::python::UNTYPED;
 use crate::render::python::date::Date;
 use crate::render::python::datetime::parse_iso;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Setup;
-use super::setup::AdapterKind;
+use super::adapter_kind::AdapterKind;
 use crate::project::Yaml;
 use crate::render::python::{
     Args, Py, Res, Value, as_object, as_str, json, module, none, object, record, unsupported,

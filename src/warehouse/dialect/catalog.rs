@@ -2,7 +2,7 @@
 
 use super::CatalogQueries;
 use crate::sql::{self, Relation, subquery};
-use crate::warehouse::{Column, Connection, Dialect, Fault, Rows, SqlResult, statements};
+use crate::warehouse::{Column, Connection, Fault, Rows, SqlResult, statements};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -138,7 +138,7 @@ pub trait Catalog: CatalogQueries {
 /// The columns of `relation`, for an engine whose catalog is slow to ask. That is asked only if a
 /// `select` fails, as when there is no such table, or if its failure would end a transaction.
 pub(in crate::warehouse) fn columns_by_select(
-    dialect: &impl Dialect,
+    dialect: &impl Catalog,
     connection: &mut dyn Connection,
     relation: &Relation,
 ) -> SqlResult<Vec<Column>> {
@@ -151,7 +151,7 @@ pub(in crate::warehouse) fn columns_by_select(
     Ok(columns(connection.query(&dialect.columns_sql(relation))?))
 }
 
-pub(in crate::warehouse) fn all_of(dialect: &impl Dialect, relation: &Relation) -> String {
+pub(in crate::warehouse) fn all_of(dialect: &impl Catalog, relation: &Relation) -> String {
     format!("select * from {}", dialect.relation_sql(relation))
 }
 

@@ -19,6 +19,7 @@ pub use self::locks::{Activity, Exclusion, Locks, SessionLocks};
 pub use self::obstacles::Obstacles;
 pub use self::pins::{Pinning, Pins, Snapshots, TablePin};
 pub use self::privileges::{Privilege, Privileges};
+pub(super) use self::publish::renames;
 pub use self::publish::{Exchange, Publication, Publish, Swap, ViewChange};
 pub use self::row_writes::RowWrites;
 use super::{Dialect, Names};

@@ -118,3 +118,10 @@ pub trait Publish: Dialect {
         None
     }
 }
+
+/// The one or two renames of an exchange.
+pub fn renames(engine: &(impl Publish + ?Sized), exchange: &Exchange) -> Vec<String> {
+    let Exchange { live, incoming, old } = exchange;
+    let retire = old.iter().map(|old| engine.rename(live, old));
+    retire.chain([engine.rename(incoming, live)]).collect()
+}

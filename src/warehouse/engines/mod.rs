@@ -7,11 +7,13 @@ mod databricks;
 mod duckdb;
 mod portable;
 mod postgres;
+mod profile;
 mod redshift;
 mod snowflake;
 mod spark;
 mod trino;
 
+use self::profile::Profile;
 use self::trino::client::Family;
 use super::connector::{Bridged, Connector};
 use super::{Dialect, Engine};
@@ -27,9 +29,6 @@ struct Registration {
     /// Turns the keys that only dbt 2 has into the Python adapter's. The bridge refuses those left over.
     from_dbt_2: fn(&mut Profile) -> Result<()>,
 }
-
-/// The keys of one target.
-type Profile = serde_json::Map<String, serde_json::Value>;
 
 /// `name` is a profile's `type`.
 fn adapter(name: &str) -> Registration {

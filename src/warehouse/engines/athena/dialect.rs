@@ -2,7 +2,8 @@
 
 use jiff::civil::DateTime;
 
-use super::{Athena, create, denied, fault, glue};
+use super::engine_type::Athena;
+use super::{create, denied, fault, glue};
 use crate::sql::Relation;
 use crate::sql::time::TimeType;
 use crate::warehouse::dialect::without_rows;

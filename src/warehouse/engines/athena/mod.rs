@@ -6,6 +6,7 @@ mod create;
 mod denied;
 mod dialect;
 mod drop;
+mod engine_type;
 mod fault;
 mod glue;
 mod names;
@@ -15,19 +16,19 @@ mod privileges;
 mod query;
 mod session;
 
+pub use self::engine_type::Athena;
 use super::trino::TRINO;
 use crate::project::{Node, Project};
 use crate::sql::Relation;
 use crate::sql::time::TimeType;
-use crate::warehouse::statements::{execute_each, renames, replace_view};
+use crate::warehouse::engine::renames;
+use crate::warehouse::statements::{execute_each, replace_view};
 use crate::warehouse::view_probe::ColumnChange;
 use crate::warehouse::{
     Activity, Catalog, CatalogQueries, Column, Commit, Connection, Definitions, Engine, Estimates,
     Exchange, Exclusion, Expressions, Fault, Fill, Locks, Obstacles, Publication, Publish,
     Spelling, SqlResult, Swap, TableConfig,
 };
-
-pub struct Athena;
 
 impl Engine for Athena {}
 

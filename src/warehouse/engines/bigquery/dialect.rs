@@ -2,7 +2,8 @@
 
 use jiff::civil::DateTime;
 
-use super::{BigQuery, denied, fault, table};
+use super::engine_type::BigQuery;
+use super::{denied, fault, session, table};
 use crate::sql::scan::Lexicon;
 use crate::sql::time::TimeType;
 use crate::sql::{Relation, subquery};
@@ -155,7 +156,7 @@ impl Catalog for BigQuery {
 
     fn describe(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<Vec<Column>> {
         let query = format!("select * from {} as described", subquery(query));
-        Ok(table::columns(&table::dry_run(connection, &query)?))
+        Ok(table::columns(&session::dry_run(connection, &query)?))
     }
 }
 

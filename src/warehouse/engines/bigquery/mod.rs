@@ -3,6 +3,7 @@
 
 mod denied;
 mod dialect;
+mod engine_type;
 mod expiry;
 mod fault;
 mod layout;
@@ -14,12 +15,14 @@ mod publish;
 pub(super) mod rewrite;
 mod session;
 mod table;
+mod table_copy;
 mod table_metadata;
 
 use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 
+pub use self::engine_type::BigQuery;
 use self::layout::Layout;
 use crate::project::{Node, Project};
 use crate::sql::Relation;
@@ -32,8 +35,6 @@ use crate::warehouse::{
     Exchange, Exclusion, Expressions, Fill, Locks, Obstacles, Publication, Publish, Spelling,
     SqlResult, Swap, TableConfig,
 };
-
-pub struct BigQuery;
 
 /// A shadow would lack what these give a table.
 const UNSUPPORTED_SETTINGS: [&str; 5] = [
@@ -355,6 +356,6 @@ impl Estimates for BigQuery {
     }
 
     fn bytes_read(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<Option<u64>> {
-        Ok(table::dry_run(connection, query)?["bytes"].as_u64())
+        Ok(session::dry_run(connection, query)?["bytes"].as_u64())
     }
 }

@@ -2,7 +2,8 @@
 
 use super::BigQuery;
 use crate::warehouse::connection::unless_rejected;
-use crate::warehouse::names::{Location, Names, Splice, WrittenName, has_no_policy, look_up};
+use crate::warehouse::names::{Location, Names, Splice, WrittenName, look_up};
+use crate::warehouse::view_policies::has_no_policy;
 use crate::warehouse::{Connection, SqlResult};
 use crate::words::is_listed;
 

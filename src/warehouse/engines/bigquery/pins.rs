@@ -3,13 +3,12 @@
 use jiff::Timestamp;
 use serde_json::Value as Json;
 
-use super::{BigQuery, table};
+use super::session::AS_OF;
+use super::{BigQuery, session, table};
 use crate::sql::Relation;
 use crate::warehouse::api::text;
 use crate::warehouse::connection::unless_rejected;
 use crate::warehouse::{Column, Connection, Pinning, Pins, Spelling, SqlResult, TablePin};
-
-pub const CLAUSE: &str = " for system_time as of ";
 
 impl Pins for BigQuery {
     fn pinning(&self) -> Pinning {
@@ -86,8 +85,8 @@ fn pin_at(
     };
     // With no offset, the clause would take the time for that of Los Angeles.
     let time = now.strftime("timestamp '%F %T%.6f+00:00'");
-    let sql = format!("(select * from {}{CLAUSE}{time})", BigQuery.relation_sql(table));
-    table::dry_run(connection, &format!("select * from {sql} as pinned"))?;
+    let sql = format!("(select * from {}{AS_OF}{time})", BigQuery.relation_sql(table));
+    session::dry_run(connection, &format!("select * from {sql} as pinned"))?;
     // The table was asked after the time was, so it may tell of a later write.
     let version = (written_at < now.as_millisecond()).then(|| written_at.to_string());
     Ok(TablePin::At { sql, version })

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use crate::error::Result;
-use crate::warehouse::engines::Profile;
+use crate::warehouse::engines::profile::Profile;
 
 pub fn from_dbt_2(profile: &mut Profile) -> Result<()> {
     // These only repeat the target's type and name.

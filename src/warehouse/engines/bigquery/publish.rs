@@ -3,9 +3,10 @@
 
 use serde_json::json;
 
-use super::{BigQuery, table, table_metadata};
+use super::{BigQuery, table, table_copy, table_metadata};
 use crate::sql::Relation;
-use crate::warehouse::statements::{bare, has_late_writes};
+use crate::warehouse::late_writes::has_late_writes;
+use crate::warehouse::statements::bare;
 use crate::warehouse::{
     Connection, Exchange, Fault, Fill, Publish, SqlError, SqlResult, ViewChange,
 };
@@ -18,9 +19,9 @@ pub fn exchange(connection: &mut dyn Connection, exchange: &Exchange) -> SqlResu
     };
     table_metadata::make_room_for_old_days(connection, live, incoming)?;
     let before = written_at(connection)?;
-    table::copy(connection, live, old)?;
+    table_copy::copy(connection, live, old)?;
     let overwritten = written_at(connection).and_then(|now| match now == before {
-        true => table::overwrite(connection, incoming, live),
+        true => table_copy::overwrite(connection, incoming, live),
         false => {
             Err(SqlError::new(Fault::User, format!("{live} was written to as its swap began")))
         }
@@ -42,7 +43,7 @@ pub fn finish(connection: &mut dyn Connection, exchange: &Exchange) -> SqlResult
         table_metadata::put_on(connection, incoming, incoming)?;
         return rename(connection, incoming, live);
     }
-    table::overwrite(connection, incoming, live)?;
+    table_copy::overwrite(connection, incoming, live)?;
     tidy_up(connection, exchange)
 }
 
@@ -61,7 +62,7 @@ pub fn rename(connection: &mut dyn Connection, from: &Relation, to: &Relation) -
     if !needs_a_copy || !found["streamingBuffer"].is_null() {
         return connection.execute(&BigQuery.rename(from, to)).map(drop);
     }
-    table::copy(connection, from, to)?;
+    table_copy::copy(connection, from, to)?;
     BigQuery.drop_table(connection, from)
 }
 
@@ -74,7 +75,7 @@ pub fn keep_late_writes(
     if !has_late_writes(&BigQuery, connection, exchange)? {
         return Ok(false);
     }
-    table::copy(connection, &exchange.live, aside).map(|()| true)
+    table_copy::copy(connection, &exchange.live, aside).map(|()| true)
 }
 
 /// `create or replace` would take away the view's access and its description.

@@ -1,12 +1,16 @@
 //! A session that can count, check and copy all rows of a table with `require_partition_filter`.
 
+use serde_json::{Value as Json, json};
+
 use super::layout::Layout;
-use super::{BigQuery, pins, rewrite, table};
+use super::{BigQuery, rewrite, table};
 use crate::error::Result;
 use crate::project::Project;
 use crate::sql::{Relation, scan};
 use crate::warehouse::connector::{Connector, Login};
 use crate::warehouse::{Canceller, Connection, Rows, Spelling, SqlResult, api};
+
+pub const AS_OF: &str = " for system_time as of ";
 
 pub struct BigQuerySession {
     bridge: Box<dyn Connection>,
@@ -87,7 +91,7 @@ fn with_filter(sql: &str, table: &Relation, column: &str) -> String {
     let mentions = scan::mentions(sql, table);
     let Some(first) = mentions.first() else { return sql.into() };
     // A statement sees a table at one time only, so if one read of it is pinned, all are.
-    if sql[first.end..].starts_with(pins::CLAUSE) {
+    if sql[first.end..].starts_with(AS_OF) {
         let mut filtered = sql.to_owned();
         for mention in mentions.iter().rev() {
             let end = sql[mention.end..].find(')').map_or(sql.len(), |at| mention.end + at);
@@ -132,4 +136,13 @@ impl Connection for BigQuerySession {
     fn tag(&mut self, tag: &str) {
         self.bridge.tag(tag);
     }
+}
+
+/// The columns of `query` and the bytes that it would read. As it reads none, any table may be
+/// given the filter that it requires.
+pub fn dry_run(connection: &mut dyn Connection, query: &str) -> SqlResult<Json> {
+    let ask = |connection: &mut dyn Connection, sql: &str| {
+        api::ask(connection, "dry_run", json!({"sql": sql}))
+    };
+    send_adapted(connection, query, |_| true, ask)
 }

@@ -2,13 +2,11 @@
 
 use serde_json::{Value as Json, json};
 
-use super::expiry;
-use super::session::send_adapted;
 use crate::sql::Relation;
 use crate::warehouse::api::{self, items, text};
 use crate::warehouse::{Column, Connection, Fault, SqlError, SqlResult};
 
-fn reference(table: &Relation) -> Json {
+pub(super) fn reference(table: &Relation) -> Json {
     json!({"projectId": table.database, "datasetId": table.schema, "tableId": table.name})
 }
 
@@ -22,15 +20,6 @@ pub fn get(connection: &mut dyn Connection, table: &Relation) -> SqlResult<Json>
         Json::Null => Err(SqlError::new(Fault::User, format!("the table {table} does not exist"))),
         found => Ok(found),
     }
-}
-
-/// The columns of `query` and the bytes that it would read. As it reads none, any table may be
-/// given the filter that it requires.
-pub fn dry_run(connection: &mut dyn Connection, query: &str) -> SqlResult<Json> {
-    let ask = |connection: &mut dyn Connection, sql: &str| {
-        api::ask(connection, "dry_run", json!({"sql": sql}))
-    };
-    send_adapted(connection, query, |_| true, ask)
 }
 
 /// The resource of the dataset that `table` is in.
@@ -50,48 +39,6 @@ pub fn patch(connection: &mut dyn Connection, table: &Relation, changes: Json) -
         return Ok(());
     }
     api::write(connection, "patch", json!({"table": reference(table), "changes": changes}))
-}
-
-/// Makes `target`, with the rows of `source`, to last as long as those.
-pub fn copy(
-    connection: &mut dyn Connection,
-    source: &Relation,
-    target: &Relation,
-) -> SqlResult<()> {
-    let original = get(connection, source)?;
-    run_copy_job(connection, (source, target), "WRITE_EMPTY", &original)?;
-    // If the dataset's default has been put on the copy, its oldest partitions are gone.
-    if expiry::make_like(connection, target, &original)? {
-        overwrite(connection, source, target)?;
-    }
-    Ok(())
-}
-
-/// `target` keeps its encryption key.
-pub fn overwrite(
-    connection: &mut dyn Connection,
-    source: &Relation,
-    target: &Relation,
-) -> SqlResult<()> {
-    let keyed = get(connection, target)?;
-    run_copy_job(connection, (source, target), "WRITE_TRUNCATE", &keyed)
-}
-
-/// It is atomic and free.
-fn run_copy_job(
-    connection: &mut dyn Connection,
-    (source, target): (&Relation, &Relation),
-    disposition: &str,
-    keyed: &Json,
-) -> SqlResult<()> {
-    let job = json!({
-        "source": reference(source),
-        "target": reference(target),
-        "disposition": disposition,
-        "location": keyed["location"],
-        "key": keyed["encryptionConfiguration"],
-    });
-    api::write(connection, "copy", job)
 }
 
 /// What guards some of the table's rows or columns. An overwrite would remove it, and a shadow lacks it.

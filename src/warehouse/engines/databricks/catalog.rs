@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::{Databricks, create, is_in_hive};
+use super::{Databricks, properties};
 use crate::sql::Relation;
 use crate::warehouse::dialect::{all_of, without_rows};
 use crate::warehouse::engines::spark::Spark;
@@ -133,8 +133,13 @@ impl Catalog for Databricks {
         query: &str,
     ) -> SqlResult<Option<u64>> {
         let name = self.relation_sql(table);
-        create::with_any_names(connection, Default::default(), |properties| {
+        properties::with_any_names(connection, Default::default(), |properties| {
             format!("create table {name} using delta{properties} as {}", bare(query))
         })
     }
+}
+
+/// It is the adapter's default catalog.
+pub(super) fn is_in_hive(relation: &Relation) -> bool {
+    relation.database.as_deref().is_none_or(|name| name.eq_ignore_ascii_case("hive_metastore"))
 }

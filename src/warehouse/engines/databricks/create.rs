@@ -1,7 +1,8 @@
 //! Makes a table as dbt-databricks would.
 
 use super::Databricks;
-use super::table_metadata::{Pairs, TableMetadata, assignments, pairs};
+use super::properties::{pairs, with_any_names};
+use super::table_metadata::TableMetadata;
 use crate::sql::Relation;
 use crate::warehouse::api::names;
 use crate::warehouse::statements::{execute_each, no_rows_of};
@@ -41,28 +42,5 @@ fn layout_of(config: &TableConfig) -> String {
         (_, columns) if !columns.is_empty() => format!(" cluster by ({columns})"),
         _ if *config.setting("auto_liquid_cluster") == true => " cluster by auto".into(),
         _ => String::new(),
-    }
-}
-
-/// Runs the statement that `create` makes of a `tblproperties` clause. Delta takes a space or a
-/// comma in a column's name only with column mapping, which a live table may have been given by hand.
-pub fn with_any_names(
-    connection: &mut dyn Connection,
-    mut properties: Pairs,
-    create: impl Fn(&str) -> String,
-) -> SqlResult<Option<u64>> {
-    match connection.execute(&create(&properties_clause(&properties))) {
-        Err(error) if error.message.contains("[DELTA_INVALID_CHARACTERS_IN_COLUMN_NAME") => {
-            properties.insert("delta.columnMapping.mode".into(), "name".into());
-            connection.execute(&create(&properties_clause(&properties)))
-        }
-        outcome => outcome,
-    }
-}
-
-pub fn properties_clause(properties: &Pairs) -> String {
-    match properties.is_empty() {
-        true => String::new(),
-        false => format!(" tblproperties {}", assignments(properties)),
     }
 }

@@ -2,7 +2,8 @@
 
 use jiff::civil::DateTime;
 
-use super::{Databricks, fault, privileges};
+use super::engine_type::Databricks;
+use super::{fault, privileges};
 use crate::sql::scan::Lexicon;
 use crate::sql::time::TimeType;
 use crate::warehouse::dialect::standard_time_literal;

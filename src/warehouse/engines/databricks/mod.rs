@@ -5,16 +5,19 @@ mod activity;
 mod catalog;
 mod create;
 mod dialect;
+mod engine_type;
 mod expressions;
 mod fault;
 mod obstacles;
 mod pins;
 mod privileges;
 pub(super) mod profile;
+mod properties;
 mod publish;
 mod table_metadata;
 mod views;
 
+pub use self::engine_type::Databricks;
 use self::table_metadata::TableMetadata;
 use crate::project::Node;
 use crate::sql::Relation;
@@ -24,13 +27,6 @@ use crate::warehouse::{
     Activity, Commit, Connection, Engine, Estimates, Exclusion, Fill, Locks, Spelling, SqlResult,
     TableConfig,
 };
-
-pub struct Databricks;
-
-/// It is the adapter's default catalog.
-fn is_in_hive(relation: &Relation) -> bool {
-    relation.database.as_deref().is_none_or(|name| name.eq_ignore_ascii_case("hive_metastore"))
-}
 
 impl Engine for Databricks {}
 

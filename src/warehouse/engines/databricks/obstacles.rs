@@ -2,10 +2,10 @@
 
 use serde_json::Value as Json;
 
-use super::catalog::definition;
+use super::catalog::{definition, is_in_hive};
 use super::pins::History;
 use super::table_metadata::TableMetadata;
-use super::{Databricks, is_in_hive, views};
+use super::{Databricks, views};
 use crate::project::{Node, Project};
 use crate::sql::{Relation, scan};
 use crate::warehouse::api::{names, text};

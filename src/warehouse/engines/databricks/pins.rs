@@ -1,7 +1,7 @@
 //! Delta tables in Unity Catalog are pinned by version. A time later than the last commit is refused.
 
-use super::catalog::records;
-use super::{Databricks, is_in_hive};
+use super::Databricks;
+use super::catalog::{is_in_hive, records};
 use crate::sql::Relation;
 use crate::warehouse::api::text;
 use crate::warehouse::connection::unless_rejected;

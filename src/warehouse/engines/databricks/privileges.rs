@@ -1,6 +1,7 @@
 //! The grant or setting behind each privilege, and behind a denial.
 
 use super::Databricks;
+use super::catalog::is_in_hive;
 use crate::project::Target;
 use crate::sql::Relation;
 use crate::warehouse::{Connection, Privilege, Privileges, Spelling, SqlError};
@@ -10,7 +11,7 @@ impl Privileges for Databricks {
         let catalog = self.quote(beside.database.as_deref().unwrap_or_default());
         let schema = self.schema_sql(beside);
         match privilege {
-            _ if super::is_in_hive(beside) => {
+            _ if is_in_hive(beside) => {
                 "set `catalog` in profiles.yml to a catalog of Unity Catalog".into()
             }
             Privilege::CreateSchema => {

@@ -8,7 +8,7 @@ use super::pins::History;
 use super::table_metadata::TableMetadata;
 use super::{Databricks, views};
 use crate::sql::Relation;
-use crate::warehouse::statements::has_late_writes;
+use crate::warehouse::late_writes::has_late_writes;
 use crate::warehouse::{
     Catalog, Connection, Exchange, Fault, Fill, Pins, Publication, Publish, Spelling, SqlError,
     SqlResult, Swap, TableConfig,

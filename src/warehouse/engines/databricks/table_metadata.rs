@@ -6,13 +6,11 @@ use serde_json::Value as Json;
 
 use super::Databricks;
 use super::catalog::{definition, records};
-use super::create::properties_clause;
+use super::properties::{Pairs, assignments, listed, pairs, properties_clause};
 use crate::sql::Relation;
 use crate::warehouse::api::{items, names, text};
 use crate::warehouse::statements::{comment, execute_each};
 use crate::warehouse::{Connection, Spelling, SqlResult, TableConfig};
-
-pub type Pairs = BTreeMap<String, String>;
 
 const CHECK: &str = "delta.constraints.";
 /// The starts of the properties that Delta keeps for itself, and that hold for one table alone.
@@ -264,34 +262,4 @@ impl TableMetadata {
 /// Delta stores a check with spaces of its own.
 fn is_same(check: &str, other: &str) -> bool {
     check.split_whitespace().collect::<String>() == other.split_whitespace().collect::<String>()
-}
-
-/// A clustering key may be a struct's field.
-fn listed(columns: &[String]) -> String {
-    let path = |column: &String| {
-        column
-            .split('.')
-            .map(|it| Databricks.quote(it.trim_matches('`')))
-            .collect::<Vec<_>>()
-            .join(".")
-    };
-    format!("({})", columns.iter().map(path).collect::<Vec<_>>().join(", "))
-}
-
-/// A config's mapping, or a result's `map`, which comes as a list of pairs.
-pub fn pairs(map: &Json) -> Pairs {
-    let as_text = |value: &Json| match value {
-        Json::String(_) | Json::Null => text(value).to_owned(),
-        other => other.to_string(),
-    };
-    let entries = map.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), value));
-    let listed = items(map).map(|pair| (as_text(&pair[0]), &pair[1]));
-    entries.chain(listed).map(|(key, value)| (key, as_text(value))).collect()
-}
-
-pub fn assignments(pairs: &Pairs) -> String {
-    let each = pairs
-        .iter()
-        .map(|(key, value)| format!("{} = {}", Databricks.literal(key), Databricks.literal(value)));
-    format!("({})", each.collect::<Vec<_>>().join(", "))
 }

@@ -2,13 +2,15 @@
 
 use super::Databricks;
 use super::catalog::definition;
-use super::table_metadata::{TableMetadata, pairs};
+use super::properties::pairs;
+use super::table_metadata::TableMetadata;
 use crate::sql::scan::NamePart;
 use crate::sql::{Relation, scan};
 use crate::warehouse::api::{names, text};
 use crate::warehouse::connection::unless_rejected;
-use crate::warehouse::names::{Location, Names, Splice, WrittenName, has_no_policy};
+use crate::warehouse::names::{Location, Names, Splice, WrittenName};
 use crate::warehouse::statements::bare;
+use crate::warehouse::view_policies::has_no_policy;
 use crate::warehouse::view_probe::ColumnChange;
 use crate::warehouse::{
     Catalog, Column, Connection, Definitions, Fill, Spelling, SqlResult, ViewChange, find,

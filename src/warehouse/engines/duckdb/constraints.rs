@@ -1,6 +1,7 @@
 //! Constraints, which the table that takes another's place must have too.
 
-use super::{DuckDb, dialect, is};
+use super::dialect::is_relation;
+use super::{DuckDb, dialect};
 use crate::sql::{Relation, quote, scan};
 use crate::warehouse::statements::comment;
 use crate::warehouse::{Connection, Fault, SqlError, SqlResult};
@@ -13,7 +14,7 @@ pub fn copy(
     incoming: &Relation,
     has_contract: bool,
 ) -> SqlResult<Vec<String>> {
-    let (old, new) = (is("table_name", live), is("table_name", incoming));
+    let (old, new) = (is_relation("table_name", live), is_relation("table_name", incoming));
     let of = |table: &str| {
         format!(
             "select constraint_text, if(constraint_type = 'NOT NULL', constraint_column_names[1], ''), \
@@ -73,7 +74,7 @@ fn add(connection: &mut dyn Connection, table: &Relation, constraint: &str) -> S
 
 /// Makes `table` anew in one transaction, with its rows, its comments and one more constraint.
 fn remake_with(connection: &mut dyn Connection, table: &Relation, more: &str) -> SqlResult<()> {
-    let it = is("table_name", table);
+    let it = is_relation("table_name", table);
     let definition = connection.query(&format!("select sql from duckdb_tables() where {it}"))?;
     let items = definition.scalar().and_then(in_parentheses).ok_or_else(|| {
         SqlError::new(Fault::User, format!("the definition of {table} cannot be read"))

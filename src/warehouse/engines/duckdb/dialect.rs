@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{DuckDb, fault};
+use super::engine_type::DuckDb;
+use super::fault;
 use crate::sql::{Relation, literal, subquery};
 use crate::warehouse::dialect::standard_type;
 use crate::warehouse::dialect::{all_of, columns, columns_by_select};
@@ -11,16 +12,21 @@ use crate::warehouse::{
     Reason, Rows, Spelling, SqlResult,
 };
 
-pub fn is(column: &str, name: &str) -> String {
+/// The condition that picks `relation` from a catalog function, whose column of names is `name`.
+pub(super) fn is_relation(name: &str, relation: &Relation) -> String {
+    format!("{} and {}", in_schema(relation), has_name(name, &relation.name))
+}
+
+pub fn has_name(column: &str, name: &str) -> String {
     format!("lower({column}) = lower({})", literal(name))
 }
 
 pub fn in_schema(beside: &Relation) -> String {
     let database = match &beside.database {
-        Some(database) => is("database_name", database),
+        Some(database) => has_name("database_name", database),
         None => "database_name = current_database()".into(),
     };
-    format!("{database} and {}", is("schema_name", &beside.schema))
+    format!("{database} and {}", has_name("schema_name", &beside.schema))
 }
 
 fn describe_sql(query: &str) -> String {
@@ -79,7 +85,8 @@ impl Spelling for DuckDb {
 impl CatalogQueries for DuckDb {
     fn relations_sql(&self, beside: &Relation, name: Option<&str>) -> String {
         let list = |kind: &str| {
-            let named = name.map(|name| format!(" and {}", is(&format!("{kind}_name"), name)));
+            let named =
+                name.map(|name| format!(" and {}", has_name(&format!("{kind}_name"), name)));
             format!(
                 "select {kind}_name, upper('{kind}') from duckdb_{kind}s() where {}{}",
                 in_schema(beside),
@@ -94,7 +101,7 @@ impl CatalogQueries for DuckDb {
             "select column_name, data_type from duckdb_columns() where {} and {} \
              order by column_index",
             in_schema(relation),
-            is("table_name", &relation.name)
+            has_name("table_name", &relation.name)
         )
     }
 

@@ -1,6 +1,7 @@
 //! Indexes, which must be dropped before a rename and made again after it.
 
-use super::{DuckDb, is};
+use super::DuckDb;
+use super::dialect::is_relation;
 use crate::sql::{Relation, scan};
 use crate::warehouse::{Catalog, Connection, SqlResult, find};
 
@@ -33,7 +34,7 @@ pub fn of(
     live: &Relation,
     incoming: &Relation,
 ) -> SqlResult<Vec<Index>> {
-    let table = is("table_name", live);
+    let table = is_relation("table_name", live);
     let found =
         connection.query(&format!("select index_name, sql from duckdb_indexes() where {table}"))?;
     if found.rows.is_empty() {

@@ -2,6 +2,7 @@
 
 mod constraints;
 mod dialect;
+mod engine_type;
 mod fault;
 mod functions;
 mod indexes;
@@ -12,16 +13,17 @@ mod storage;
 mod table_metadata;
 mod views;
 
+use self::dialect::is_relation;
+pub use self::engine_type::DuckDb;
 use crate::project::{Node, Project, Target};
 use crate::sql::Relation;
-use crate::warehouse::statements::{column_list, execute_each, no_rows_of, renames};
+use crate::warehouse::engine::renames;
+use crate::warehouse::statements::{column_list, execute_each, no_rows_of};
 use crate::warehouse::{
     Catalog, Column, Commit, Connection, Definitions, Engine, Estimates, Exchange, Exclusion,
     Expressions, Fill, Locks, Obstacles, Publication, Publish, Rows, Spelling, SqlResult, Swap,
     TableConfig,
 };
-
-pub struct DuckDb;
 
 impl Engine for DuckDb {}
 
@@ -243,7 +245,7 @@ impl Estimates for DuckDb {
 
 /// Whether `table` has no constraint, index, default or comment. Most of dbt's have none.
 fn is_bare(connection: &mut dyn Connection, table: &Relation) -> SqlResult<bool> {
-    let it = is("table_name", table);
+    let it = is_relation("table_name", table);
     let found = connection.query(&format!(
         "select 1 from duckdb_tables() where {it} and (index_count + check_constraint_count > 0 or comment <> '') \
          union all select 1 from duckdb_columns() where {it} \
@@ -265,9 +267,4 @@ fn key_text(value: &str) -> String {
          when regexp_full_match({kind}, 'VARCHAR[^\\[]*|ENUM.*\\)|UUID|BOOLEAN|BLOB') \
          then lower(strip_accents(rtrim({text}))) end, '')"
     )
-}
-
-/// The condition that picks `relation` from a catalog function, whose column of names is `name`.
-fn is(name: &str, relation: &Relation) -> String {
-    format!("{} and {}", dialect::in_schema(relation), dialect::is(name, &relation.name))
 }

@@ -1,6 +1,7 @@
 //! The file lock covers the tables in the file, and nothing that is attached or read from other files.
 
-use super::{DuckDb, functions, is};
+use super::dialect::is_relation;
+use super::{DuckDb, functions};
 use crate::sql::{Relation, quote};
 use crate::warehouse::{Column, Connection, Pinning, Pins, SqlResult, TablePin};
 
@@ -68,7 +69,7 @@ impl Pins for DuckDb {
 
 /// Whether the file that we hold has `relation`, and it is of this `kind`.
 fn is_held(connection: &mut dyn Connection, kind: &str, relation: &Relation) -> SqlResult<bool> {
-    let it = is(&format!("{kind}_name"), relation);
+    let it = is_relation(&format!("{kind}_name"), relation);
     let found = format!("select 1 from duckdb_{kind}s() where {it} and database_name in ({HELD})");
     Ok(!connection.query(&found)?.rows.is_empty())
 }

@@ -1,6 +1,7 @@
 //! A table's comments and defaults, copied to the table that takes its place.
 
-use super::{DuckDb, is};
+use super::DuckDb;
+use super::dialect::is_relation;
 use crate::sql::{Relation, quote};
 use crate::warehouse::statements::comment;
 use crate::warehouse::{Connection, Fault, SqlResult};
@@ -11,7 +12,7 @@ pub fn copy(
     live: &Relation,
     incoming: &Relation,
 ) -> SqlResult<Vec<String>> {
-    let (old, new) = (is("table_name", live), is("table_name", incoming));
+    let (old, new) = (is_relation("table_name", live), is_relation("table_name", incoming));
     let lacking = connection.query(&format!(
         "with pairs as (select new.column_name, old, new \
              from (from duckdb_columns() where {old}) as old join (from duckdb_columns() where {new}) as new \

@@ -1,7 +1,7 @@
 //! Views. They are bound anew by each query, so a swap can break one without any error.
 
-use super::dialect::in_schema;
-use super::{DuckDb, is};
+use super::DuckDb;
+use super::dialect::{in_schema, is_relation};
 use crate::sql::{Relation, scan, subquery};
 use crate::warehouse::statements::{comment, execute_each, replace_view};
 use crate::warehouse::view_probe::ColumnChange;
@@ -33,8 +33,8 @@ pub fn replace(connection: &mut dyn Connection, change: &ViewChange) -> SqlResul
     let comments = connection.query(&format!(
         "select '', comment from duckdb_views() where {} and comment <> '' \
          union all select column_name, comment from duckdb_columns() where {} and comment <> ''",
-        is("view_name", view),
-        is("table_name", view)
+        is_relation("view_name", view),
+        is_relation("table_name", view)
     ))?;
     connection.execute(&replace_view(&DuckDb, view, &change.query))?;
     if comments.rows.is_empty() {

@@ -1,6 +1,7 @@
 //! Making tables. Until it is shared or published, a table of ours is closed to other roles.
 
-use super::{Postgres, execute_all, grants, oid};
+use super::snippets::{execute_all, oid};
+use super::{Postgres, grants};
 use crate::sql::{Relation, quote, subquery};
 use crate::warehouse::statements::no_rows_of;
 use crate::warehouse::table_config::Index;

@@ -1,6 +1,7 @@
 //! Postgres is asked through `pg_catalog`: its `information_schema` lacks materialized views.
 
-use super::{Postgres, fault};
+use super::engine_type::Postgres;
+use super::fault;
 use crate::sql::{Relation, literal};
 use crate::warehouse::dialect::standard_type;
 use crate::warehouse::{

@@ -4,7 +4,7 @@
 //! turned away. So a shadow's grants are put off: they are noted in the comment on its row type,
 //! and revoked. An old table that comes back has no such note, and keeps none of its own grants.
 
-use super::{block, oid};
+use super::snippets::{block, oid};
 use crate::sql::{Relation, literal};
 use crate::warehouse::{Column, Connection, SqlResult, TableConfig};
 

@@ -1,7 +1,8 @@
 //! Indexes, constraints and statistics objects: built on the new table beforehand, and given
 //! their old names in the swap.
 
-use super::{Postgres, execute_all, oid};
+use super::Postgres;
+use super::snippets::{execute_all, oid};
 use crate::sql::{Relation, literal, quote};
 use crate::warehouse::{Connection, SqlResult};
 

@@ -1,6 +1,6 @@
 //! The advisory lock that keeps other runs away, and the table locks of a swap.
 
-use super::block;
+use super::snippets::block;
 use crate::sql::{Relation, literal, quote};
 use crate::warehouse::{Connection, Fault, SqlResult};
 

@@ -6,6 +6,7 @@ pub(super) mod constants;
 mod create;
 mod cursor;
 mod dialect;
+mod engine_type;
 mod fault;
 mod grants;
 mod header;
@@ -19,20 +20,21 @@ mod publish;
 mod row_writes;
 mod shares;
 mod snapshots;
+mod snippets;
 mod table_metadata;
 mod views;
 
 pub use self::connector::Client;
+pub use self::engine_type::Postgres;
+use self::snippets::{execute_all, oid};
 use crate::project::{Node, Project};
-use crate::sql::{Relation, literal, subquery};
+use crate::sql::{Relation, subquery};
 use crate::warehouse::statements::{self, column_list};
 use crate::warehouse::{
     Catalog, Column, Commit, Connection, Definitions, Engine, Estimates, Exchange, Exclusion,
     Expressions, Fill, Locks, Obstacles, Publication, Publish, RowWrites, SessionLocks, SqlResult,
     Swap, TableConfig,
 };
-
-pub struct Postgres;
 
 impl Engine for Postgres {}
 
@@ -370,26 +372,4 @@ fn key_text(value: &str) -> String {
         is("date,timestamp"),
         is("timestamptz"),
     )
-}
-
-/// SQL for the oid of `relation`, which is NULL if there is none. It needs no privilege.
-fn oid(relation: &Relation) -> String {
-    format!("(select c.oid from {})", Postgres.classes(relation, Some(&relation.name)))
-}
-
-/// An anonymous PL/pgSQL block.
-fn block(code: &str) -> String {
-    format!("do {}", literal(code))
-}
-
-/// Sends the statements as one, so that they commit together even outside a transaction.
-fn execute_all(
-    connection: &mut dyn Connection,
-    statements: impl IntoIterator<Item = String>,
-) -> SqlResult<()> {
-    let statements: Vec<String> = statements.into_iter().collect();
-    if !statements.is_empty() {
-        connection.execute(&statements.join(";\n"))?;
-    }
-    Ok(())
 }

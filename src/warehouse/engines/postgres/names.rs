@@ -1,6 +1,7 @@
 //! Postgres prints a view's SQL for the session that asks, so the search path resolves every name.
 
-use super::{Postgres, constants, oid};
+use super::snippets::oid;
+use super::{Postgres, constants};
 use crate::sql::scan::NamePart;
 use crate::sql::{Relation, literal, quote};
 use crate::warehouse::names::{Location, Names, Splice, WrittenName, look_up};

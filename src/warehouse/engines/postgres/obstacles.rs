@@ -1,7 +1,8 @@
 //! What would make a swap or a repair fail or do harm, found before the long work and with no write.
 
+use super::Postgres;
+use super::snippets::oid;
 use super::views::{self, View};
-use super::{Postgres, oid};
 use crate::sql::{Relation, literal};
 use crate::warehouse::{Catalog, Column, Connection, Spelling, SqlResult};
 

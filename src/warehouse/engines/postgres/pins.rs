@@ -1,6 +1,7 @@
 //! A snapshot covers all that Postgres stores itself.
 
-use super::{Postgres, oid, snapshots};
+use super::snippets::oid;
+use super::{Postgres, snapshots};
 use crate::sql::{Relation, literal, quote};
 use crate::warehouse::{Column, Connection, Pinning, Pins, SqlResult, TablePin};
 

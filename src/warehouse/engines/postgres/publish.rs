@@ -1,8 +1,9 @@
 //! Swapping several tables and views in one transaction, so that a reader sees all old or all new.
 
+use super::snippets::execute_all;
 use super::table_metadata::TableMetadata;
-use super::{Postgres, execute_all, grants, indexes, locks, views};
-use crate::warehouse::statements::renames;
+use super::{Postgres, grants, indexes, locks, views};
+use crate::warehouse::engine::renames;
 use crate::warehouse::{Catalog, Connection, Exchange, Publication, SqlResult};
 
 pub fn all(connection: &mut dyn Connection, publication: &Publication) -> SqlResult<()> {

@@ -1,7 +1,8 @@
 //! A row's `xmin` is the transaction that wrote it, and a vacuum leaves that readable.
 
+use super::Postgres;
 use super::pins::with_descendants;
-use super::{Postgres, oid};
+use super::snippets::oid;
 use crate::sql::{Relation, literal};
 use crate::warehouse::{Connection, RowWrites, SqlResult};
 

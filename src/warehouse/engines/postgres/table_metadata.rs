@@ -1,7 +1,8 @@
 //! A relation's owner, grants, comments, defaults, sequences, triggers and row policies.
 
+use super::Postgres;
 use super::grants::{self, Grant};
-use super::{Postgres, block, execute_all, oid};
+use super::snippets::{block, execute_all, oid};
 use crate::sql::{Relation, literal, quote, scan};
 use crate::warehouse::{Catalog, Column, Connection, SqlResult};
 

@@ -1,7 +1,7 @@
 //! Views follow a table, not its name, so those over a swapped table must be pointed at the new one.
 
+use super::snippets::{execute_all, oid};
 use super::table_metadata::TableMetadata;
-use super::{execute_all, oid};
 use crate::sql::Relation;
 use crate::warehouse::statements::bare;
 use crate::warehouse::{Connection, Fault, SqlError, SqlResult, ViewChange};

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Redshift, rows};
+use super::Redshift;
+use super::lookup::rows;
 use crate::warehouse::{Activity, Connection, Expressions, Spelling, SqlResult};
 
 /// What is running is given by session, and includes one that only holds a transaction open.

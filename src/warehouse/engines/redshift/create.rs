@@ -6,11 +6,6 @@ use crate::sql::{Relation, scan, subquery};
 use crate::warehouse::statements::{self, no_rows_of};
 use crate::warehouse::{Catalog, Commit, Connection, Fill, SqlResult, TableConfig};
 
-/// A name for what is made and dropped in one transaction.
-pub fn trial_beside(relation: &Relation) -> Relation {
-    relation.sibling(format!("backstitch_trial_{}", &crate::hash::of(&relation.name)[..12]))
-}
-
 impl Fill for Redshift {
     fn commit(&self) -> Commit {
         Commit::WithLedger

@@ -1,6 +1,7 @@
 //! Redshift's SQL: a backslash escapes, text has a length, and not every type can be cast to it.
 
-use super::{Redshift, fault, privileges};
+use super::engine_type::Redshift;
+use super::{fault, privileges};
 use crate::sql::scan::Lexicon;
 use crate::sql::{self, Relation};
 use crate::warehouse::dialect::standard_type;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::catalog::{OWNER, classes, names_it};
-use super::{Redshift, rows};
+use super::lookup::{OWNER, classes, names_it, rows};
+use super::{Redshift, lookup};
 use crate::sql::Relation;
 use crate::warehouse::statements::execute_each;
 use crate::warehouse::{Connection, Spelling, SqlResult, TableConfig};
@@ -132,7 +132,7 @@ pub fn close(connection: &mut dyn Connection, relation: &Relation) -> SqlResult<
 
 /// What default privileges give a new table in the schema of `beside`. It must run in a transaction.
 pub fn by_default(connection: &mut dyn Connection, beside: &Relation) -> SqlResult<Grants> {
-    let trial = super::create::trial_beside(beside);
+    let trial = lookup::trial_beside(beside);
     connection.execute(&format!("create table {} (n integer)", trial.sql()))?;
     let grants = of(connection, &trial)?;
     connection.execute(&format!("drop table {}", trial.sql())).map(|_| grants)

@@ -1,8 +1,8 @@
 //! Row-level security, masking policies and datashares. They stay with the old table in a swap, and
 //! Redshift shows an ordinary user none of them, nor the grants to roles.
 
-use super::catalog::{is_named, names_it};
-use super::{Redshift, rows};
+use super::Redshift;
+use super::lookup::{is_named, names_it, rows};
 use crate::sql::Relation;
 use crate::warehouse::dialect::all_of;
 use crate::warehouse::{Connection, Fault, Reason, Spelling, SqlError, SqlResult};

@@ -1,7 +1,7 @@
 //! Primary, unique and foreign keys. Redshift enforces none, and its planner trusts them all.
 
-use super::catalog::oid;
-use super::{Redshift, rows};
+use super::Redshift;
+use super::lookup::{oid, rows};
 use crate::sql::{Relation, scan};
 use crate::warehouse::{Catalog, Column, Connection, Fault, Spelling, SqlError, SqlResult, find};
 

@@ -1,7 +1,7 @@
 //! Distribution, sort keys and encodings. A shadow has the model's, and where that names none, the live table's.
 
-use super::catalog::{classes, oid};
-use super::{Redshift, rows};
+use super::Redshift;
+use super::lookup::{classes, oid, rows};
 use crate::sql::Relation;
 use crate::warehouse::api::names;
 use crate::warehouse::{Connection, Fault, Spelling, SqlResult, TableConfig};

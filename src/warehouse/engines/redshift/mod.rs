@@ -5,6 +5,7 @@ mod activity;
 mod catalog;
 mod create;
 mod dialect;
+mod engine_type;
 mod expressions;
 mod fault;
 mod grants;
@@ -12,6 +13,7 @@ mod guards;
 mod keys;
 mod layout;
 mod literals;
+mod lookup;
 mod names;
 mod obstacles;
 mod pins;
@@ -21,15 +23,14 @@ mod session;
 mod table_metadata;
 mod views;
 
-use super::Profile;
+pub use self::engine_type::Redshift;
+use super::profile::Profile;
 use crate::error::Result;
 use crate::sql::Relation;
 use crate::warehouse::connection::unless_rejected;
 use crate::warehouse::{
     Activity, Connection, Engine, Estimates, Exclusion, Locks, Pins, SqlResult,
 };
-
-pub struct Redshift;
 
 impl Engine for Redshift {}
 
@@ -77,12 +78,4 @@ impl Estimates for Redshift {
     fn bills_for_bytes(&self) -> bool {
         false
     }
-}
-
-/// The rows of a query that has `N` columns, with NULL as empty text.
-fn rows<const N: usize>(
-    connection: &mut dyn Connection,
-    query: &str,
-) -> SqlResult<Vec<[String; N]>> {
-    Ok(connection.query(query)?.texts().filter_map(|row| row.try_into().ok()).collect())
 }

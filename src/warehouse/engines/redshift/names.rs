@@ -1,8 +1,8 @@
 //! What names, views and functions are. An ordinary view is printed for the session that asks, and a
 //! late-binding one names each table's schema, so the search path resolves every name.
 
-use super::catalog::is_named;
-use super::{Redshift, guards, rows, views};
+use super::lookup::{is_named, rows};
+use super::{Redshift, guards, views};
 use crate::sql::Relation;
 use crate::sql::scan::NamePart;
 use crate::warehouse::engines::postgres::constants;

@@ -1,7 +1,7 @@
 //! Redshift has no time travel, shares no snapshot between sessions, and has no exact sign of a write.
 
 use super::Redshift;
-use super::catalog::classes;
+use super::lookup::classes;
 use crate::sql::Relation;
 use crate::warehouse::{Column, Connection, Expressions, Pinning, Pins, SqlResult, TablePin};
 

@@ -5,7 +5,8 @@ use super::views::{self, Pending};
 use super::{Redshift, grants, guards, keys, layout};
 use crate::project::Node;
 use crate::sql::Relation;
-use crate::warehouse::statements::{execute_each, renames};
+use crate::warehouse::engine::renames;
+use crate::warehouse::statements::execute_each;
 use crate::warehouse::{
     Catalog, Connection, Exchange, Fault, Publication, Publish, SqlError, SqlResult, Swap,
     TableConfig, find,

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::catalog::{OWNER, classes, oid};
+use super::Redshift;
 use super::grants::{self, Grants};
-use super::{Redshift, rows};
+use super::lookup::{OWNER, classes, oid, rows};
 use crate::sql::Relation;
 use crate::warehouse::statements::{comment, execute_each};
 use crate::warehouse::{Catalog, Connection, Spelling, SqlResult, TableConfig, find};

@@ -1,10 +1,9 @@
 //! An ordinary view follows a table through a rename, so it must be pointed at the new one. A
 //! late-binding view finds its tables by name.
 
-use super::catalog::oid;
-use super::create::trial_beside;
+use super::lookup::{oid, rows, trial_beside};
 use super::table_metadata::TableMetadata;
-use super::{Redshift, guards, rows};
+use super::{Redshift, guards};
 use crate::sql::{Relation, scan};
 use crate::warehouse::statements::{bare, replace_view};
 use crate::warehouse::{

@@ -2,7 +2,8 @@
 
 use jiff::civil::DateTime;
 
-use super::{Snowflake, denied, fault, show};
+use super::engine_type::Snowflake;
+use super::{denied, fault, show};
 use crate::sql::scan::Lexicon;
 use crate::sql::time::TimeType;
 use crate::sql::{self, Relation};

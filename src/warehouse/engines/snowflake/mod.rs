@@ -4,6 +4,7 @@
 mod create;
 mod denied;
 mod dialect;
+mod engine_type;
 mod fault;
 mod names;
 mod obstacles;
@@ -18,6 +19,7 @@ mod views;
 
 use serde_json::Value as Json;
 
+pub use self::engine_type::Snowflake;
 use crate::project::{Node, Project};
 use crate::sql::time::TimeType;
 use crate::sql::{Relation, subquery};
@@ -28,8 +30,6 @@ use crate::warehouse::{
     Expressions, Fill, Locks, Obstacles, Publication, Publish, Spelling, SqlResult, Swap,
     TableConfig,
 };
-
-pub struct Snowflake;
 
 impl Engine for Snowflake {}
 

@@ -2,7 +2,8 @@
 
 use super::{Snowflake, show};
 use crate::sql::scan::NamePart;
-use crate::warehouse::names::{Location, Names, Splice, WrittenName, has_no_policy};
+use crate::warehouse::names::{Location, Names, Splice, WrittenName};
+use crate::warehouse::view_policies::has_no_policy;
 use crate::warehouse::{Connection, Spelling, SqlResult};
 
 impl Names for Snowflake {

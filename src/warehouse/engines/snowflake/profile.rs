@@ -1,7 +1,7 @@
 //! dbt 2's keys for Snowflake, as dbt-snowflake takes them.
 
 use crate::error::{Error, Result};
-use crate::warehouse::engines::Profile;
+use crate::warehouse::engines::profile::Profile;
 use crate::words::is_listed;
 
 /// Each `method`, with the adapter's `authenticator` for it and the secrets that it reads.

@@ -22,7 +22,8 @@ use self::versions::Format;
 use crate::project::{Node, Project, Target};
 use crate::sql::time::TimeType;
 use crate::sql::{Relation, literal, quote};
-use crate::warehouse::statements::{column_list, execute_each, no_rows_of, renames};
+use crate::warehouse::engine::renames;
+use crate::warehouse::statements::{column_list, execute_each, no_rows_of};
 use crate::warehouse::{
     Activity, Column, Commit, Connection, Definitions, Engine, Estimates, Exchange, Exclusion,
     Expressions, Fault, Fill, Locks, Obstacles, Pins, Publication, Publish, Rows, SqlResult, Swap,

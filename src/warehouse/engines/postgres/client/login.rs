@@ -1,6 +1,6 @@
 //! Opening a session as dbt-postgres and libpq would.
 
-use std::path::PathBuf;
+use std::error::Error as _;
 use std::time::Duration;
 
 use postgres::config::SslMode;
@@ -8,21 +8,12 @@ use postgres::error::SqlState;
 use postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{tls, words};
+use super::settings::{in_home, setting};
+use super::tls;
 use crate::error::{Error, Result};
 use crate::project::Project;
 use crate::sql::literal;
 use crate::warehouse::Access;
-
-/// A key of the profile, or else libpq's variable for it.
-pub fn setting(project: &Project, keys: &[&str], variable: &str) -> Option<String> {
-    let own = project.target.text(keys).filter(|text| !text.is_empty());
-    own.or(project.env.get(variable).filter(|text| !text.is_empty()).cloned())
-}
-
-pub fn in_home(project: &Project, path: &str) -> Option<PathBuf> {
-    Some(PathBuf::from(project.env.get("HOME")?).join(path)).filter(|path| path.is_file())
-}
 
 fn password(project: &Project) -> Option<String> {
     setting(project, &["password", "pass"], "PGPASSWORD")
@@ -145,4 +136,15 @@ fn number(project: &Project, key: &str) -> Result<Option<u16>> {
         })
     };
     project.target.text(&[key]).map(parse).transpose()
+}
+
+pub(super) fn words(error: &postgres::Error) -> String {
+    match (error.as_db_error(), error.source()) {
+        (Some(db), _) => {
+            let parts = [Some(db.message()), db.detail(), db.hint()];
+            parts.into_iter().flatten().collect::<Vec<_>>().join("\n")
+        }
+        (None, Some(cause)) => format!("{error}: {cause}"),
+        (None, None) => error.to_string(),
+    }
 }

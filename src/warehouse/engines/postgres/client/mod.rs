@@ -1,6 +1,7 @@
 //! Postgres, over its own protocol.
 
 mod login;
+mod settings;
 mod tls;
 
 use std::collections::HashMap;
@@ -12,6 +13,7 @@ use postgres::types::Type;
 use postgres::{Client, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use self::login::words;
 pub use self::login::{is_for_libpq, speaks_login};
 use super::fault;
 use crate::error::Result;
@@ -100,17 +102,6 @@ impl PostgresSession {
                 error.as_db_error().and_then(|db| fault::reason(db.code().code(), db.message()));
             SqlError::new(fault, words(&error)).because(reason)
         })
-    }
-}
-
-fn words(error: &postgres::Error) -> String {
-    match (error.as_db_error(), error.source()) {
-        (Some(db), _) => {
-            let parts = [Some(db.message()), db.detail(), db.hint()];
-            parts.into_iter().flatten().collect::<Vec<_>>().join("\n")
-        }
-        (None, Some(cause)) => format!("{error}: {cause}"),
-        (None, None) => error.to_string(),
     }
 }
 

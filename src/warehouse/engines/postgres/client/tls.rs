@@ -12,7 +12,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::login::{in_home, setting};
+use super::settings::{in_home, setting};
 use crate::error::{Error, Result};
 use crate::project::Project;
 use crate::warehouse::tls::{certificates, crypto_provider, unreadable};

@@ -1,0 +1,3 @@
+//! The type on which this folder's files implement the engine's traits.
+
+pub struct Redshift;
