@@ -7,9 +7,9 @@ pub fn column_list(dialect: &(impl Spelling + ?Sized), columns: &[Column]) -> St
     columns.iter().map(|column| dialect.quote(&column.name)).collect::<Vec<_>>().join(", ")
 }
 
-/// A query with the columns of `query` and no rows.
+/// A query with the columns of `query` and no rows. With `limit 0` alone, Postgres would still compile it.
 pub fn no_rows_of(query: &str) -> String {
-    format!("select * from {} as model limit 0", subquery(query))
+    format!("select * from {} as model where false limit 0", subquery(query))
 }
 
 /// Of the schema of `beside`. It fails if the schema holds anything, where Snowflake's default would drop that too.

@@ -1,7 +1,7 @@
 //! Reading the catalog, and the DDL that every adapter has.
 
 use super::CatalogQueries;
-use crate::sql::{self, Relation, subquery};
+use crate::sql::{self, Relation};
 use crate::warehouse::{Column, Connection, Fault, Rows, SqlResult, statements};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -55,7 +55,7 @@ pub trait Catalog: CatalogQueries {
 
     /// The columns that `query` would give, without running it. Types are spelled as in `columns`.
     fn describe(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<Vec<Column>> {
-        Ok(connection.query(&without_rows(query))?.columns)
+        Ok(connection.query(&statements::no_rows_of(query))?.columns)
     }
 
     /// Whether a view is tied to the relations that it reads, rather than to their names.
@@ -153,10 +153,6 @@ pub(in crate::warehouse) fn columns_by_select(
 
 pub(in crate::warehouse) fn all_of(dialect: &impl Catalog, relation: &Relation) -> String {
     format!("select * from {}", dialect.relation_sql(relation))
-}
-
-pub(in crate::warehouse) fn without_rows(query: &str) -> String {
-    format!("select * from {} as described limit 0", subquery(query))
 }
 
 fn pairs(rows: Rows) -> impl Iterator<Item = (String, String)> {

@@ -8,7 +8,7 @@ mod habits;
 mod spelling;
 
 pub use self::catalog::{Catalog, RelationKind};
-pub(super) use self::catalog::{all_of, columns, columns_by_select, without_rows};
+pub(super) use self::catalog::{all_of, columns, columns_by_select};
 pub use self::catalog_queries::CatalogQueries;
 pub use self::driver::Driver;
 pub use self::habits::Habits;

@@ -6,8 +6,8 @@ use super::engine_type::Athena;
 use super::{create, denied, fault, glue};
 use crate::sql::Relation;
 use crate::sql::time::TimeType;
-use crate::warehouse::dialect::without_rows;
 use crate::warehouse::engines::trino::TRINO;
+use crate::warehouse::statements::no_rows_of;
 use crate::warehouse::{
     Catalog, CatalogQueries, Column, Connection, Dialect, Driver, DriverError, Fault, Fill, Habits,
     Reason, RelationKind, Rows, Spelling, SqlError, SqlResult, TableConfig,
@@ -81,7 +81,7 @@ impl CatalogQueries for Athena {
 impl Catalog for Athena {
     /// A result says `array` or `decimal` and no more, so a second query asks for the whole types.
     fn describe(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<Vec<Column>> {
-        let empty = without_rows(query);
+        let empty = no_rows_of(query);
         let mut columns = connection.query(&empty)?.columns;
         let types: Vec<_> = columns
             .iter()

@@ -4,9 +4,9 @@ use serde_json::Value as Json;
 
 use super::{Databricks, properties};
 use crate::sql::Relation;
-use crate::warehouse::dialect::{all_of, without_rows};
+use crate::warehouse::dialect::all_of;
 use crate::warehouse::engines::spark::Spark;
-use crate::warehouse::statements::bare;
+use crate::warehouse::statements::{bare, no_rows_of};
 use crate::warehouse::{
     Catalog, CatalogQueries, Column, Connection, Fault, Rows, Spelling, SqlError, SqlResult,
 };
@@ -107,7 +107,7 @@ impl Catalog for Databricks {
     /// A result shows no collation and no zone, and `describe` cuts a wide struct short, so a
     /// second query asks for the types. A `timestamp` is an instant, and gets the name that says so.
     fn describe(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<Vec<Column>> {
-        let empty = without_rows(query);
+        let empty = no_rows_of(query);
         let mut columns = connection.query(&empty)?.columns;
         let type_of = |column: &Column| format!("typeof(typed.{})", self.quote(&column.name));
         let types = columns.iter().map(type_of).collect::<Vec<_>>().join(", ");

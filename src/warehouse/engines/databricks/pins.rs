@@ -5,7 +5,7 @@ use super::catalog::{is_in_hive, records};
 use crate::sql::Relation;
 use crate::warehouse::api::text;
 use crate::warehouse::connection::unless_rejected;
-use crate::warehouse::dialect::without_rows;
+use crate::warehouse::statements::no_rows_of;
 use crate::warehouse::{
     Column, Connection, Expressions, Pinning, Pins, Spelling, SqlResult, TablePin,
 };
@@ -123,7 +123,7 @@ impl History {
             self.source(table),
             Databricks.listing("tables", table, Some(&table.name))
         );
-        Ok(match unless_rejected(connection.query(&without_rows(&query)))? {
+        Ok(match unless_rejected(connection.query(&no_rows_of(&query)))? {
             Some(_) => TablePin::At { sql: format!("({query})"), version: Some(self.last_write) },
             None => TablePin::Unpinned,
         })

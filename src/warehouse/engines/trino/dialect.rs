@@ -6,7 +6,8 @@ use super::{Trino, fault};
 use crate::sql::time::TimeType;
 use crate::sql::{Relation, literal};
 use crate::warehouse::dialect::standard_type;
-use crate::warehouse::dialect::{columns, columns_by_select, standard_time_literal, without_rows};
+use crate::warehouse::dialect::{columns, columns_by_select, standard_time_literal};
+use crate::warehouse::statements::no_rows_of;
 use crate::warehouse::{
     Catalog, CatalogQueries, Column, Connection, Dialect, Driver, DriverError, Fault, Habits,
     Reason, RelationKind, Spelling, SqlResult,
@@ -79,7 +80,7 @@ impl Catalog for Trino {
 
     /// The protocol writes `decimal(9, 2)` where the catalog has `decimal(9,2)`.
     fn describe(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<Vec<Column>> {
-        let mut columns = connection.query(&without_rows(query))?.columns;
+        let mut columns = connection.query(&no_rows_of(query))?.columns;
         for Column { data_type, .. } in &mut columns {
             for digit in 0..10 {
                 *data_type = data_type.replace(&format!(", {digit}"), &format!(",{digit}"));
