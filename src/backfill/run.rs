@@ -27,27 +27,28 @@ use crate::error::{Error, Result};
 use crate::project::Node;
 use crate::warehouse::{Fault, TableConfig};
 
-/// One command's run. All of this outlasts a lost connection.
+/// The state of one command's run. It is kept when the connection is lost and opened again.
 pub struct Running<'r, 'a> {
     pub request: &'r BackfillRequest<'a>,
-    /// The place in the graph of the table whose ledger commits the others.
+    /// The index in the graph of the table whose ledger commits the others.
     pub leader: usize,
-    /// The plans that were shown, and what they said.
+    /// The plans that the user was shown, by index in the graph.
     pub shown: BTreeMap<usize, TablePlan<'a>>,
+    /// The remarks that were printed already, so that a later plan prints only new ones.
     pub told: Mutex<BTreeMap<usize, Remarks>>,
     pub tries: Tries,
     /// Asks whether shadows that have changed since the user looked at them may go live.
     pub confirm: &'r dyn Fn(&[String]) -> Result<()>,
     /// In the order of the locks.
     pub summaries: Vec<Summary>,
-    /// The numbers of the runs that are about to end or wait, by their places among the locks.
+    /// The numbers of the runs that are about to end or wait, by their indexes among the locks.
     pub ending: BTreeMap<usize, i64>,
 }
 
 impl<'a> Running<'_, 'a> {
     pub fn until_published(mut self, session: Session<'a>) -> Result<Vec<Summary>> {
-        let lives: Vec<_> = self.request.nodes().map(Node::relation).collect();
-        with_locks(session, &lives, |session, locks| {
+        let live_tables: Vec<_> = self.request.nodes().map(Node::relation).collect();
+        with_locks(session, &live_tables, |session, locks| {
             publish::finish_begun(session, locks)?;
             while !self.has_finished(locks) {
                 let Err((at, failure)) = self.try_once(session, locks) else { break };
@@ -72,7 +73,7 @@ impl<'a> Running<'_, 'a> {
         Ok(self.summaries)
     }
 
-    /// A lost reply may have been to the very last statement.
+    /// Whether the last try ended all its runs, and only the reply to its last statement was lost.
     fn has_finished(&self, locks: &[TableLock]) -> bool {
         let is_finished = |(nth, number): (&usize, &i64)| {
             locks[*nth].run().is_ok_and(|run| run.number == *number && run.phase == Phase::Finished)
@@ -85,9 +86,9 @@ impl<'a> Running<'_, 'a> {
         session: &mut Session<'a>,
         locks: &mut [TableLock],
     ) -> Result<(), Failure> {
-        let (request, of_all) = (self.request, |failure: RunError| (None, failure));
-        if scratch_views::drop_all(session, locks).map_err(of_all)? {
-            TableLock::refresh_all(locks, session).map_err(of_all)?;
+        let (request, for_no_one_table) = (self.request, |failure: RunError| (None, failure));
+        if scratch_views::drop_all(session, locks).map_err(for_no_one_table)? {
+            TableLock::refresh_all(locks, session).map_err(for_no_one_table)?;
         }
         if self.shown.is_empty() || !request.graph.is_one_table() {
             request.renderers.forget();
@@ -116,7 +117,7 @@ impl<'a> Running<'_, 'a> {
             }
             shadows.publish(session, locks, self.tries.are_spent(), &mut self.summaries)
         };
-        finish().map_err(of_all)
+        finish().map_err(for_no_one_table)
     }
 }
 
@@ -125,7 +126,7 @@ fn prepare<'a>(
     session: &mut Session<'a>,
     lock: &mut TableLock,
     plan: &TablePlan<'a>,
-    taking: MomentContext<'_, 'a>,
+    moment_context: MomentContext<'_, 'a>,
 ) -> RunResult<Prepared> {
     let work = &plan.work;
     session.use_header(work.query.header.as_deref())?;
@@ -150,7 +151,7 @@ fn prepare<'a>(
             Step::Keep { side, .. } => filler.keep(*side)?,
             Step::PreHooks { statements } => filler.run_hooks_before(statements)?,
             Step::Fill { chunking, threads, compares, .. } => {
-                clock = fill(&mut filler, taking, (*chunking, *threads), *compares)?;
+                clock = fill(&mut filler, moment_context, (*chunking, *threads), *compares)?;
             }
             Step::Probe => probe(&mut filler, &clock)?,
             Step::Hooks { statements } => filler.run_hooks_on_shadow(statements)?,
@@ -173,7 +174,7 @@ fn prepare<'a>(
     Ok(Prepared { has_new_chunks: filler.speed.is_some(), live: filler.live, after })
 }
 
-/// Drops a shadow that is of no use. One of a group waits for `--restart` or `abort`, with the others.
+/// Drops a shadow that failed its check. A group's shadows are kept until `--restart` or `abort`.
 fn give_up(session: &mut Session, lock: &mut TableLock, refusal: Error) -> RunResult<RunError> {
     if lock.run()?.spec.group.is_some() {
         return Ok(refusal.note("the shadows are kept; --restart or `abort` gives them up").into());
@@ -183,17 +184,18 @@ fn give_up(session: &mut Session, lock: &mut TableLock, refusal: Error) -> RunRe
     Ok(refusal.into())
 }
 
-/// One query if the plan starts with one, and chunks if that is too big. Returns the moment's clock.
+/// Fills the shadow at a new moment. If one query proves too big, it starts again in chunks.
+/// Returns the moment's clock.
 fn fill(
     filler: &mut Filler,
-    taking: MomentContext,
+    moment_context: MomentContext,
     (chunking, threads): (Chunking, usize),
     compares: bool,
 ) -> RunResult<PinnedClock> {
     let mut plan = ChunkPlan::first(filler, (chunking, threads), compares)?;
     loop {
         filler.provide_shadow(&plan)?;
-        let moment = take_moment(filler, taking, &plan)?;
+        let moment = take_moment(filler, moment_context, &plan)?;
         let filled = fill_at(filler, &moment, &plan);
         let released = moment.release(filler.session);
         match filled.map_err(|failure| plan.halved(filler, failure)) {
@@ -209,7 +211,7 @@ fn fill(
 
 fn take_moment(
     filler: &mut Filler,
-    taking: MomentContext,
+    moment_context: MomentContext,
     plan: &ChunkPlan,
 ) -> RunResult<PinnedMoment> {
     let (work, run) = (filler.work, filler.lock.run()?);
@@ -219,9 +221,11 @@ fn take_moment(
         _ => Readers::One,
     };
     match work.moments {
-        Moments::One => PinnedMoment::take(filler.session, taking, (work.cut(), &run), readers),
+        Moments::One => {
+            PinnedMoment::take(filler.session, moment_context, (work.cut(), &run), readers)
+        }
         Moments::EachWindow => {
-            PinnedMoment::of_each_window(filler.session, taking, (work.cut(), &run))
+            PinnedMoment::of_each_window(filler.session, moment_context, (work.cut(), &run))
         }
     }
 }
@@ -260,7 +264,7 @@ fn probe(filler: &mut Filler, clock: &PinnedClock) -> RunResult<()> {
     Comparison { chunks: &work.chunk_sql(session.engine, &run, clock), columns }.run(session)
 }
 
-/// Returns the rows of each day that the live table will have.
+/// Checks the shadow. Returns how many rows each day of the live table will have.
 fn check(
     filler: &mut Filler,
     max_shrink: Option<u8>,

@@ -69,7 +69,7 @@ impl Settings {
         Settings { target: Some(target.clone()), ..self }
     }
 
-    /// Renders every string in `value`. `place` says where it stands, for errors.
+    /// Renders every string in `value`. `key_path` says where it stands, for errors.
     pub fn render(&self, value: &Yaml, key_path: &str) -> Result<Yaml> {
         self.render_anyhow(value, key_path, false)
     }

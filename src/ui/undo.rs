@@ -6,9 +6,9 @@ use crate::backfill::{TableUndo, Undo};
 pub fn text(tables: &[TableUndo], is_done: bool) -> String {
     let mut text: String =
         tables.iter().map(|table| line(&table.undo, &table.table, is_done) + "\n").collect();
-    let to_mend = tables.iter().filter(|table| table.mend.is_some());
-    let models: Vec<&str> = to_mend.map(|table| table.model.as_str()).collect();
-    if let Some(command) = tables.iter().find_map(|table| table.mend.as_ref()) {
+    let to_fix = tables.iter().filter(|table| table.fix_command.is_some());
+    let models: Vec<&str> = to_fix.map(|table| table.model.as_str()).collect();
+    if let Some(command) = tables.iter().find_map(|table| table.fix_command.as_ref()) {
         text += &format!(
             "{YELLOW}Rows of {} may {} missing or stale{YELLOW:#}, and the daily job will not fix them; `{command}` does.\n",
             models.join(", "),

@@ -9,6 +9,7 @@ mod dbt_2;
 mod docs;
 mod doctor;
 mod generate;
+mod imports;
 mod install;
 mod project;
 mod render;

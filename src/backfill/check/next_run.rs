@@ -1,4 +1,4 @@
-//! What the next `dbt run` will mend. A day that differs only until then is pending, and no drift.
+//! What the next `dbt run` will fix. A day that differs only until then is pending, and no drift.
 
 use jiff::civil::Date;
 

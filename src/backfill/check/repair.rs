@@ -15,15 +15,16 @@ pub struct Repair<'a> {
 }
 
 impl<'a> Repair<'a> {
-    /// None if there is no drift that a repair can mend.
+    /// None if there is no drift that a repair can fix.
     pub fn of(
         manifest: &'a Manifest,
         selected: &Selected<'a>,
         findings: &[CheckFinding],
         options: Options,
     ) -> Option<Self> {
-        let mendable = findings.iter().filter(|it| it.needs_repair() && it.unrepairable.is_none());
-        let only: BTreeMap<_, _> = mendable.map(|it| (it.id.clone(), stretches(it))).collect();
+        let repairable =
+            findings.iter().filter(|it| it.needs_repair() && it.unrepairable.is_none());
+        let only: BTreeMap<_, _> = repairable.map(|it| (it.id.clone(), stretches(it))).collect();
         if only.is_empty() {
             return None;
         }

@@ -82,7 +82,7 @@ impl Check<'_> {
             |span: Span| Window::new(span.days().from, span.days().until.min(self.work.today)).ok();
         let is_of_days = |span: &Span| span.is_whole_days() && *span != Span::UNDATED;
         let spans = self.run.spans().into_iter().filter(is_of_days).filter_map(past);
-        // Live rows that are rewritten say nothing of what the model gives.
+        // A rewrite of live rows does not show which days the model leaves empty.
         let spans = spans.filter(|_| self.work.rewrite.is_none());
         spans.flat_map(|days| after.holes(days, self.work.grain)).collect()
     }

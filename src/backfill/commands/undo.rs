@@ -41,15 +41,21 @@ pub struct TableUndo {
     pub model: String,
     pub table: String,
     /// The backfill that fixes what a forced rollback leaves wrong.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub mend: Option<String>,
+    #[serde(rename = "mend", skip_serializing_if = "Option::is_none")]
+    pub fix_command: Option<String>,
     #[serde(skip)]
     pub(super) live: Relation,
 }
 
 impl TableUndo {
     pub(super) fn new(model: String, table: &Table, undo: Undo) -> Self {
-        TableUndo { undo, model, table: table.label.clone(), mend: None, live: table.live.clone() }
+        TableUndo {
+            undo,
+            model,
+            table: table.label.clone(),
+            fix_command: None,
+            live: table.live.clone(),
+        }
     }
 }
 

@@ -20,7 +20,7 @@ pub struct ChunkPlan {
     chunking: Chunking,
     threads: usize,
     attempt: Attempt,
-    /// Without them, a run that is stopped keeps no chunk.
+    /// Without digests, a run that is stopped cannot keep its finished chunks.
     pub takes_digests: bool,
 }
 
@@ -174,7 +174,7 @@ impl<'a> Filler<'_, 'a> {
                 &chunk,
                 work.model.counts_days_from_today().then_some(&same_day),
             ) {
-                // Day offsets that straddled midnight meant other days.
+                // Midnight passed while it ran, so its day offsets may have meant other days.
                 Err(failure) if failure.error.kind == ErrorKind::Refused => {
                     same_day(session).and(Err(failure))
                 }

@@ -23,9 +23,9 @@ use crate::window::Clock;
 pub struct BackfillRequest<'a> {
     pub env: &'a Env<'a>,
     pub graph: GroupGraph<'a>,
-    /// The places of the graph's members; each wave reads only earlier ones.
+    /// The indexes of the graph's members; each wave reads only earlier ones.
     pub waves: Vec<Vec<usize>>,
-    /// The places of the tables, wave by wave. Locks and outlines are in this order.
+    /// The indexes of the tables, wave by wave. Locks and outlines are in this order.
     pub tables: Vec<usize>,
     pub options: Options,
     pub renderers: Renderers<'a>,
@@ -137,7 +137,7 @@ impl<'a> BackfillRequest<'a> {
     }
 
     /// Decides what `--columns` does to a member whose parents have had their turn. `table` is None
-    /// for a view. `in_run` has what it reads in the run, and the place of the leader.
+    /// for a view. `in_run` has what it reads in the run, and the index of the leader.
     pub fn follow_columns(
         &self,
         session: &mut Session<'a>,

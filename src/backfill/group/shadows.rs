@@ -22,7 +22,7 @@ use crate::window::Clock;
 
 pub struct Shadows<'s, 'a> {
     request: &'s BackfillRequest<'a>,
-    /// Each with its place among the locks. The leader is first.
+    /// Each with its index among the locks. The leader is first.
     ready: Vec<(usize, Ready<'a>)>,
     stand_ins: Vec<StandIn>,
     clock: Clock,
@@ -40,7 +40,7 @@ impl<'s, 'a> Shadows<'s, 'a> {
         Shadows { request, ready, stand_ins, clock, view_queries: Vec::new() }
     }
 
-    /// Their places among the locks.
+    /// Their indexes among the locks.
     pub fn indexes(&self) -> impl Iterator<Item = usize> {
         self.ready.iter().map(|(nth, _)| *nth)
     }
@@ -152,7 +152,7 @@ impl<'s, 'a> Shadows<'s, 'a> {
         session.uninterrupted(|session| {
             for (nth, ready) in &self.ready {
                 let (run, work) = (locks[*nth].run()?, &ready.plan.work);
-                // A merge also takes rows out of the live table that the shadow says nothing of.
+                // A merge also deletes live rows outside the range, which the shadow's counts do not show.
                 if run.replaces_rows() && work.strategy != Strategy::Append {
                     let only = ready.prepared.live.only.clone();
                     let after =
@@ -195,9 +195,9 @@ impl LastLook<'_, '_> {
         let now = before.again(session, table, work.time.as_ref())?;
         let mut is_written = now.columns != before.columns || now.watched != before.watched;
         // Of the days that were not watched, only a row that has moved there from the range matters.
-        let is_vouched_for = now.version.is_some() && now.version == before.version;
+        let has_same_version = now.version.is_some() && now.version == before.version;
         if let Some(joining) =
-            work.joining.as_ref().filter(|_| !is_written && now.only.is_some() && !is_vouched_for)
+            work.joining.as_ref().filter(|_| !is_written && now.only.is_some() && !has_same_version)
         {
             is_written = !joining.came_from(session, (work.cut(), &self.lock.run()?))?.is_empty();
         }
@@ -226,7 +226,7 @@ fn rehearse_last_look(session: &mut Session, Ready { plan, prepared }: &Ready) -
     session.count(shadow, "true").map(drop)
 }
 
-/// A repair speaks of its own days alone.
+/// A repair's summary counts only the days that it repairs.
 fn sum_up(summary: &mut Summary, Ready { plan, prepared }: &Ready, run: &Run, after: &DayCounts) {
     let own = |counts: &DayCounts| {
         if run.replaces_rows() { counts.within(&run.times()) } else { counts.clone() }

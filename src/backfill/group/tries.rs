@@ -11,14 +11,14 @@ use crate::window::Clock;
 
 /// How often one table, or the publish, is tried again by itself.
 const MOST_REMEDIES: usize = 3;
-/// After its moment has moved this often, a run takes the way that is sure to end.
-const MOVES_BEFORE_THE_SURE_WAY: usize = 2;
+/// After its moment has moved this often, a run copies its inputs or publishes as it is, so that it ends.
+const MOST_MOVES_OF_THE_MOMENT: usize = 2;
 
 pub struct Tries {
-    /// What `run_started_at` is in the present one.
+    /// What `run_started_at` is in the current try.
     pub clock: Clock,
-    /// By the tables' places in the graph.
-    learnt: BTreeMap<usize, Retry>,
+    /// By the tables' indexes in the graph.
+    retries: BTreeMap<usize, Retry>,
     /// An unfinished run up to this number is given up.
     gives_up: BTreeMap<usize, i64>,
     lapsed_pins: BTreeMap<usize, usize>,
@@ -30,8 +30,8 @@ pub struct Tries {
 impl Tries {
     /// `gives_up` has the last run of each table that starts over.
     pub fn new(clock: Clock, gives_up: BTreeMap<usize, i64>) -> Self {
-        let (learnt, lapsed_pins, remedies) = Default::default();
-        Tries { clock, learnt, gives_up, lapsed_pins, remedies, needs_a_new_moment: false }
+        let (retries, lapsed_pins, remedies) = Default::default();
+        Tries { clock, retries, gives_up, lapsed_pins, remedies, needs_a_new_moment: false }
     }
 
     /// For the table at `at`. `new_moment` says that another table of the run takes one.
@@ -40,18 +40,18 @@ impl Tries {
         Retry {
             restart: last.is_some_and(|(run, last)| run.number <= *last),
             new_moment: new_moment || self.needs_a_new_moment,
-            ..self.learnt.get(&at).cloned().unwrap_or_default()
+            ..self.retries.get(&at).cloned().unwrap_or_default()
         }
     }
 
     /// Whether the table at `at` must read a copy of its inputs, as they are rebuilt too often to be pinned.
     pub fn copies(&self, at: usize) -> bool {
-        self.lapsed_pins.get(&at).is_some_and(|count| *count >= MOVES_BEFORE_THE_SURE_WAY)
+        self.lapsed_pins.get(&at).is_some_and(|count| *count >= MOST_MOVES_OF_THE_MOMENT)
     }
 
     /// Whether the live tables are written so often that waiting for a quiet moment is no use.
     pub fn are_spent(&self) -> bool {
-        self.remedies.get(&None).is_some_and(|count| *count >= MOVES_BEFORE_THE_SURE_WAY)
+        self.remedies.get(&None).is_some_and(|count| *count >= MOST_MOVES_OF_THE_MOMENT)
     }
 
     /// The next try has a clock of its own, as it has a moment of its own.
@@ -59,7 +59,7 @@ impl Tries {
         self.clock.started = self.clock.started.max(jiff::Timestamp::now());
     }
 
-    /// Gives the failure back if there is nothing more to try.
+    /// Notes what the next try must do differently. Returns the failure if there is nothing more to try.
     pub fn learn(
         &mut self,
         request: &BackfillRequest,
@@ -80,7 +80,7 @@ impl Tries {
         let indexes =
             request.tables.iter().zip(locks).filter(|(index, _)| at.is_none_or(|at| at == **index));
         for (&index, lock) in indexes {
-            let learnt = self.learnt.entry(index).or_default();
+            let retries = self.retries.entry(index).or_default();
             match remedy {
                 Remedy::Replan | Remedy::NewMoment => continue,
                 Remedy::PinAgain => {
@@ -88,12 +88,12 @@ impl Tries {
                     continue;
                 }
                 Remedy::OneQuery => {
-                    learnt.one_query = Some(cause.clone());
+                    retries.one_query = Some(cause.clone());
                     continue;
                 }
                 Remedy::StartOver => {}
-                Remedy::OtherCut => learnt.own_window_failed = true,
-                Remedy::NextMethod(method) => learnt.failed_methods.push(method),
+                Remedy::OtherCut => retries.own_window_failed = true,
+                Remedy::NextMethod(method) => retries.failed_methods.push(method),
             }
             self.gives_up.insert(index, lock.ledger.history().next_number() - 1);
         }

@@ -41,7 +41,7 @@ pub struct Waves<'p, 'a> {
     prepare: Prepare<'a>,
     clock: SharedClock,
     has_unfilled_table: bool,
-    /// By their places in the graph.
+    /// By their indexes in the graph.
     ready: BTreeMap<usize, Ready<'a>>,
     stand_ins: BTreeMap<usize, StandIn>,
 }
@@ -69,7 +69,7 @@ impl<'p, 'a> Waves<'p, 'a> {
         }
     }
 
-    /// `locks` are those of the order's tables.
+    /// `locks` are those of the request's tables, in its order.
     pub fn run(
         mut self,
         session: &mut Session<'a>,
@@ -213,7 +213,7 @@ impl<'p, 'a> Waves<'p, 'a> {
         }
         self.tell(at, &plan);
         let hooks = &plan.work.hooks;
-        let taking = MomentContext {
+        let moment_context = MomentContext {
             renderers: &self.request.renderers,
             clock: &self.clock,
             shares_the_clock: !self.request.graph.is_one_table()
@@ -231,18 +231,16 @@ impl<'p, 'a> Waves<'p, 'a> {
             && plan.work.model.form == Form::Windowed
             && !is_pinned;
         let prepared =
-            (self.prepare)(session, own, &plan, taking).map_err(|failure| {
-                match failure.remedy {
-                    Some(Remedy::OtherCut) if !has_other_cut => {
-                        RunError { remedy: None, ..failure }
-                    }
-                    _ => failure,
-                }
+            (self.prepare)(session, own, &plan, moment_context).map_err(|failure| match failure
+                .remedy
+            {
+                Some(Remedy::OtherCut) if !has_other_cut => RunError { remedy: None, ..failure },
+                _ => failure,
             })?;
         Ok(Some(Ready { plan, prepared }))
     }
 
-    /// Says what this plan has that the one that was shown had not.
+    /// Prints the plan's remarks that the user has not seen yet.
     fn tell(&self, at: usize, plan: &TablePlan) {
         let (env, name) = (self.request.env, plan.work.model.node.label());
         let mut told = lock(self.told);
@@ -296,7 +294,7 @@ impl<'p, 'a> Waves<'p, 'a> {
                 StandIn::apply(request.env, &inputs, rendered.sql)
             }
         };
-        // Whoever gives up one of the tables that it rests on must find it, and drop it first.
+        // It is recorded for each table that it depends on, so that aborting any of them drops it first.
         let rests_on = |index: usize| {
             index == at || member.parents.contains(&index) || index == request.tables[0]
         };

@@ -7,6 +7,7 @@ mod cost;
 mod cutter;
 mod dated_inputs;
 mod deletions;
+mod examine;
 mod facts;
 mod fingerprint;
 mod header_effect;

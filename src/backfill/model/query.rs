@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use jiff::civil::Date;
 
-use super::cost;
 use super::header_effect::HeaderEffect;
 use super::inputs::{self, Expanded, Inputs};
 use super::renderers::Renderers;
@@ -65,35 +64,8 @@ impl TimeHint {
 }
 
 impl Query {
-    /// Renders and analyzes the query. With no session the analysis goes by the SQL alone.
-    pub fn of(
-        model: &Model,
-        window: Option<Span>,
-        hint: &TimeHint,
-        warehouse: Option<(&mut Session, &Renderers)>,
-    ) -> RunResult<Self> {
-        let Some((session, renderers)) = warehouse else {
-            let mut query = Query::rendered(model, window, model.pinned_today())?;
-            query.analyze(model, hint, None, &mut |sql| Ok(sql.into()))?;
-            return Ok(query);
-        };
-        let mut query = Query::rendered(model, window, model.today(session)?)?;
-        session.use_header(query.header.as_deref())?;
-        session.expect(|session| drop(query.clone().rehearse(session, model)));
-        query.describe_output(session, model)?;
-        Expanded { sql: query.sql, inputs: query.reads } =
-            inputs::expand_model(session, model, &query.written)?;
-        query.describe_inputs(session, model)?;
-        let aggregates = renderers.aggregates(session, &query.sql)?;
-        let mut expand = |sql: &str| Ok(inputs::expand_model(session, model, sql)?.sql);
-        query.analyze(model, hint, aggregates, &mut expand)?;
-        query.rereads_much = cost::rereads_much(session, &query)?;
-        query.prefers_key = cost::prefers_key(session, &query)?;
-        Ok(query)
-    }
-
     /// Asks what `of` and the plan will ask about the query and its inputs.
-    fn rehearse(mut self, session: &mut Session, model: &Model) -> RunResult<()> {
+    pub(super) fn rehearse(mut self, session: &mut Session, model: &Model) -> RunResult<()> {
         self.describe_output(session, model)?;
         let tables = inputs::expand_model(session, model, &self.written)?.inputs.tables;
         for table in tables.iter().filter(|table| !table.is_view) {
@@ -112,7 +84,7 @@ impl Query {
         Ok(query)
     }
 
-    fn rendered(model: &Model, window: Option<Span>, today: Date) -> Result<Self> {
+    pub(super) fn rendered(model: &Model, window: Option<Span>, today: Date) -> Result<Self> {
         let rendered = model.whole(window, today)?;
         let sent = rendered.answers.queries().map(str::to_owned).collect();
         let written = scan::without_final_semicolon(&rendered.sql).to_owned();
@@ -162,7 +134,11 @@ impl Query {
         Ok(Query { window: self.window, ..query })
     }
 
-    fn describe_output(&mut self, session: &mut Session, model: &Model) -> RunResult<()> {
+    pub(super) fn describe_output(
+        &mut self,
+        session: &mut Session,
+        model: &Model,
+    ) -> RunResult<()> {
         session.use_header(self.header.as_deref())?;
         let live = session.name(&model.node.relation());
         // A model with no branch for its first run can still take its columns from the live table.
@@ -194,7 +170,11 @@ impl Query {
         Ok(())
     }
 
-    fn describe_inputs(&mut self, session: &mut Session, model: &Model) -> RunResult<()> {
+    pub(super) fn describe_inputs(
+        &mut self,
+        session: &mut Session,
+        model: &Model,
+    ) -> RunResult<()> {
         self.facts = super::facts::of(session, &self.sql)?;
         for input in analysis::inputs(&self.sql, &model.env.project.target.adapter) {
             if let Some(known) = self.reads.find(&input).filter(|known| !known.columns.is_empty()) {
@@ -211,7 +191,7 @@ impl Query {
     }
 
     /// `expand` does to another rendering what was done to this one.
-    fn analyze(
+    pub(super) fn analyze(
         &mut self,
         model: &Model,
         hint: &TimeHint,

@@ -39,7 +39,7 @@ impl SharedClock {
     }
 }
 
-/// What a table's moment is taken with.
+/// What taking a table's moment needs from the rest of the run.
 #[derive(Clone, Copy)]
 pub struct MomentContext<'t, 'a> {
     pub renderers: &'t Renderers<'a>,
@@ -53,29 +53,30 @@ pub struct MomentContext<'t, 'a> {
 /// How many statements are to read a moment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Readers {
-    /// It is its own pin.
+    /// One statement reads one moment by itself, and needs no pin.
     One,
-    /// They ask only for the rows of the run.
+    /// Chunks, which read only the rows of the run's range.
     Chunks,
-    /// They also ask which other rows must join it.
+    /// Chunks, and the queries that find which other days must be rebuilt with them.
     ChunksAndQuestions,
 }
 
 impl PinnedMoment {
-    /// The clock comes first: a stamp that is later than its rows would hide what lands between the two.
+    /// The clock is read before the inputs are pinned. If a `loaded_at` were later than the pin, the
+    /// next incremental run would skip the rows that arrived between the two.
     pub fn take(
         session: &mut Session,
-        taking: MomentContext,
+        context: MomentContext,
         (cut, run): (CutQuery, &Run),
         readers: Readers,
     ) -> RunResult<Self> {
         let usage = match readers {
             Readers::One => cut.query.clock_use(cut.model),
-            _ => cut.query.clock_use_with_jinja(session, taking.renderers, cut.model)?,
+            _ => cut.query.clock_use_with_jinja(session, context.renderers, cut.model)?,
         };
         let mut moment = PinnedMoment::default();
-        if taking.shares_the_clock || !usage.is_empty() {
-            let reading = taking.clock.read(session)?;
+        if context.shares_the_clock || !usage.is_empty() {
+            let reading = context.clock.read(session)?;
             // Day offsets count from the engine's own day, which must stay real.
             if !cut.model.counts_days_from_today() {
                 moment.clock = PinnedClock::at(session, &reading, &usage, &cut.query.sql)?;
@@ -86,7 +87,7 @@ impl PinnedMoment {
             return Err(RunError::needs_one_query("the clock cannot be held still in its SQL"));
         }
         if readers != Readers::One && session.env.applies(Safeguard::Pin) {
-            moment.hold_inputs(session, taking.copies, (cut, run), readers)?;
+            moment.hold_inputs(session, context.copies, (cut, run), readers)?;
             moment.require_readable(session, cut)?;
         }
         Ok(moment)
@@ -95,13 +96,13 @@ impl PinnedMoment {
     /// For windows that each have their own moment. Only the clock is held, and it stays that of the first.
     pub fn of_each_window(
         session: &mut Session,
-        taking: MomentContext,
+        context: MomentContext,
         (cut, run): (CutQuery, &Run),
     ) -> RunResult<Self> {
         let (usage, sql) = (cut.query.clock_use(cut.model), &cut.query.sql);
         let mut moment = PinnedMoment { reading: run.shadow.clock.clone(), ..Self::default() };
-        if moment.reading.is_none() && (taking.shares_the_clock || !usage.is_empty()) {
-            moment.reading = Some(taking.clock.read(session)?);
+        if moment.reading.is_none() && (context.shares_the_clock || !usage.is_empty()) {
+            moment.reading = Some(context.clock.read(session)?);
         }
         moment.clock = match &moment.reading {
             _ if cut.model.counts_days_from_today() => PinnedClock::default(),

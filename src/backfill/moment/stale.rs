@@ -54,8 +54,8 @@ pub fn stale(
     Stale::Parts(parts)
 }
 
-/// The finished stretches that hold the rows of `spans`. What lies beyond an open end of the range, and at
-/// its start what has no time, is in the chunk at that end.
+/// The finished stretches that hold the rows of `spans`. Rows beyond an open end of the range belong
+/// to the chunk at that end, and rows with no time to the first chunk.
 pub fn finished_among(run: &Run, spans: &[Span], in_order: bool) -> Vec<Span> {
     let Some(days) = &run.spec.days else { return Vec::new() };
     let (range, unit) = (days.range, days.unit);

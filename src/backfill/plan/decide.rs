@@ -21,7 +21,7 @@ pub struct Facts<'a> {
     pub table: &'a Relation,
     /// Empty if there is none.
     pub live: &'a LiveTable,
-    /// The unfinished run that goes on, or else a new one.
+    /// The unfinished run that is resumed, or else a new one.
     pub run: Run,
     pub is_resumed: bool,
     pub discards: Option<i64>,
@@ -39,7 +39,7 @@ pub struct Facts<'a> {
     /// Why no finished chunk can be kept beside new ones.
     pub chunks_do_not_mix: Option<&'static str>,
     pub parents: BTreeMap<String, Revision>,
-    /// Where changes to the parents' shadows since this one was filled reach its windows. None if anywhere.
+    /// The windows that changes to the parents' shadows affect, since this one was filled. None means all.
     pub changed_by_parents: Option<Vec<Span>>,
     pub chunking: Chunking,
     pub threads: usize,
@@ -64,9 +64,9 @@ pub struct Decision {
 /// What a resumed run does about all that has changed since its last moment.
 #[derive(Default)]
 struct Renewal {
-    /// It has chunks to fill, or must see whether those that it has still hold.
+    /// It has chunks to fill, or must check that its finished chunks are still valid.
     fills: bool,
-    /// Why none of them is kept.
+    /// Why all finished chunks are thrown away, if they are.
     empties: Option<String>,
     redo: Vec<Span>,
     until: Option<Moment>,
@@ -185,7 +185,7 @@ fn at_one_moment(facts: &Facts) -> Renewal {
     Renewal { fills: true, empties, remarks: remarks.into_iter().collect(), ..Renewal::default() }
 }
 
-/// The daily job has read the days that it wrote later than their chunks did, so those are built again.
+/// Days that the daily job has written since their chunks ran are built again, as it read newer input.
 fn window_by_window(facts: &Facts) -> Renewal {
     let Some(by_parents) = &facts.changed_by_parents else {
         return Renewal {
@@ -243,7 +243,8 @@ fn days_written(run: &Run, live: &LiveTable) -> Vec<Span> {
     live.written_since(watched).keys().map(span_of).filter(is_its_own).collect()
 }
 
-/// A shadow loses its moment in the same ledger write that notes what has changed, or a crash could hide that.
+/// Records changes to the live table and the parents. The shadow's moment is given up in the same
+/// ledger write, so that a crash cannot leave one recorded without the other.
 fn watch(facts: &Facts, fills: bool) -> Vec<Event> {
     let shadow = &facts.run.shadow;
     let written = facts.live.written_since(&shadow.watched.clone().unwrap_or_default());
@@ -280,7 +281,7 @@ fn keep(facts: &Facts, run: &Run, side: OutsideRows) -> Result<Option<Step>> {
 
 fn fill(facts: &Facts, run: &Run) -> Step {
     let left = run.left();
-    // A window that is redone for the daily job's sake says nothing against the others.
+    // Redoing a window that the daily job wrote does not make the other windows stale.
     let may_be_stale = facts.moments == Moments::One || !facts.run.left().is_empty();
     Step::Fill {
         windows: left.iter().filter_map(|part| part.span()).collect(),

@@ -60,7 +60,7 @@ pub struct Rewrite {
     pub refill: Option<RefillQueries>,
 }
 
-/// What vouches for the rows of `--columns`.
+/// The queries that verify the rows of `--columns`.
 pub struct RefillQueries {
     pub sql: RefillSql,
     /// The model's own whole query.

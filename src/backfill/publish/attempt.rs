@@ -8,7 +8,7 @@ use crate::backfill::session::Session;
 use crate::sql::Relation;
 use crate::warehouse::Connection;
 
-/// Holds off writers, and takes the last look. Returns each entry's
+/// Blocks writers, and takes the last look. Returns each entry's
 /// run with its old table, whose rows a repair has yet to count.
 pub(super) fn begin<'a>(
     session: &mut Session<'a>,

@@ -6,7 +6,7 @@ use crate::backfill::ledger::ViewRecord;
 use crate::backfill::live::LiveTable;
 use crate::backfill::session::Session;
 
-/// As `publish`. `look` gets the place of an entry that has a live table. It runs with that table's
+/// As `publish`. `look` gets the index of an entry that has a live table. It runs with that table's
 /// writers held off only if someone may have committed since it last ran.
 pub fn publish_after_a_look<'a>(
     session: &mut Session<'a>,

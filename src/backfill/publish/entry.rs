@@ -17,6 +17,6 @@ pub struct PublishEntry<'e> {
     pub is_counted: bool,
 }
 
-/// Gets the place of an entry that has a live table, and its run. It runs with that table's writers held off, where the engine can do that.
+/// Gets the index of an entry that has a live table, and its run. It runs with that table's writers blocked, where the engine can do that.
 pub type LastLook<'l, 'a> =
     &'l mut dyn FnMut(&mut Session<'a>, &mut Journal, usize, &mut Run) -> RunResult<LiveTable>;

@@ -108,7 +108,7 @@ fn finish_one(session: &mut Session, lock: &TableLock, run: &Run) -> RunResult<(
     Ok(())
 }
 
-/// Ends the runs of a publish. The leader's is last, as it holds the group together.
+/// Ends the runs of a publish. The leader's is last, since a resume finds the group through it.
 pub fn end(session: &mut Session, locks: &[&TableLock]) -> RunResult<()> {
     session.uninterrupted(|session| {
         // It may go with the release of its claim. If both are lost, the next run ends it.

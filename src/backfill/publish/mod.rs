@@ -89,7 +89,7 @@ fn explained(failure: RunError, entries: &[PublishEntry]) -> RunError {
     })
 }
 
-/// It scans the shadow, so it comes before anyone is held off.
+/// It scans the shadow, so it runs before any writer is blocked.
 fn require_whole_shadow(session: &mut Session, lock: &TableLock) -> RunResult<()> {
     let run = lock.run()?;
     if run.spec.kind == RunKind::Rollback {

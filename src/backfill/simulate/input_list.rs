@@ -14,7 +14,7 @@ pub struct SimulatedInput<'a> {
     pub node: Option<&'a Node>,
     pub rows: RowSource<'a>,
     pub columns: Vec<Column>,
-    /// The places of the inputs that its query names.
+    /// The indexes of the inputs that its query names.
     pub reads: Vec<usize>,
     /// With none, it is there whole from the start.
     pub arrival: Option<Arrival>,

@@ -279,8 +279,8 @@ mod tests {
                 "NoNewRows 2024-02-10",
             ]
         );
-        let mended = trials[0].with_no_run_missed().map(|trial| cuts(&trial)[4].clone());
-        assert_eq!(mended.as_deref(), Some("NewRows 2024-02-08T12:00"));
+        let with_all_runs = trials[0].with_no_run_missed().map(|trial| cuts(&trial)[4].clone());
+        assert_eq!(with_all_runs.as_deref(), Some("NewRows 2024-02-08T12:00"));
         assert_eq!(trials[1].kind, TrialKind::MonthEnd);
         assert_eq!(cuts(&trials[1])[2], "NewRows 2024-02-01T12:00");
     }

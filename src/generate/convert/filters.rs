@@ -28,9 +28,9 @@ pub fn edits(
         by_place.entry(source.map(|bytes| (bytes.start, bytes.end))).or_default().push(filter);
     }
     let (mut edits, mut is_exact) = (Vec::new(), cut.is_exact);
-    for (place, filters) in by_place {
-        let place = place.filter(|(start, _)| map.count(*start) == filters.len());
-        match place.zip(closing(&filters, &map.sql, adapter)) {
+    for (offset, filters) in by_place {
+        let offset = offset.filter(|(start, _)| map.count(*start) == filters.len());
+        match offset.zip(closing(&filters, &map.sql, adapter)) {
             Some(((start, end), closing)) => {
                 let touches = template.text[end..]
                     .starts_with(|c: char| !c.is_whitespace() && !"),".contains(c));

@@ -1,6 +1,6 @@
 //! A model's file as Jinja tags with SQL between them, and the way back to it from the rendered SQL.
 //!
-//! The file is rendered with a comment on each side of every word, which holds that word's place.
+//! The file is rendered with a comment on each side of every word, which holds that word's offset.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -65,7 +65,7 @@ impl<'t> ModelSource<'t> {
         branches.map(|tag| tag.bytes.start).fold(first_word, usize::min)
     }
 
-    /// The places at which an item of a `from` clause can start or end.
+    /// The offsets at which an item of a `from` clause can start or end.
     fn words(&self) -> impl Iterator<Item = Range<usize>> {
         let is_word = |token: &scan::Token| {
             matches!(token.kind, TokenKind::Word | TokenKind::Quoted) || "()".contains(token.text)
@@ -87,7 +87,7 @@ impl<'t> ModelSource<'t> {
         self.text[word.end..].starts_with('\'')
     }
 
-    /// A refusal that points at this place in the file.
+    /// A refusal that points at this offset in the file.
     pub fn refusal(&self, at: usize, reason: &str) -> Error {
         let line = self.text[..at].matches('\n').count() + 1;
         Error::refused(format!("{} cannot be converted: {reason}", self.node.name)).at(
@@ -101,7 +101,7 @@ impl<'t> ModelSource<'t> {
 /// A rendering, and where its words stand in the file.
 pub struct SourceMap {
     pub sql: String,
-    /// Each holds a place in the SQL, and then one in the file.
+    /// Each holds an offset in the SQL, and then one in the file.
     starts: Vec<(usize, usize)>,
     ends: Vec<(usize, usize)>,
 }
@@ -114,9 +114,9 @@ impl SourceMap {
         let mut map = SourceMap { sql, starts: Vec::new(), ends: Vec::new() };
         for piece in pieces {
             let (mark, rest) = piece.split_once("*/").unwrap_or(("", piece));
-            let place = mark.get(1..).and_then(|place| place.parse().ok());
+            let offset = mark.get(1..).and_then(|offset| offset.parse().ok());
             let marks = if mark.starts_with('<') { &mut map.starts } else { &mut map.ends };
-            marks.extend(place.map(|place| (map.sql.len(), place)));
+            marks.extend(offset.map(|offset| (map.sql.len(), offset)));
             map.sql.push_str(rest);
         }
         let code = |sql: &str| -> String {
@@ -135,7 +135,7 @@ impl SourceMap {
     fn require_all_seen(&self, template: &ModelSource) -> Result<()> {
         const RESHAPING: &str = "distinct except fetch from group having intersect join limit \
                                  over qualify sample select tablesample top union";
-        let seen: HashSet<usize> = self.starts.iter().map(|(_, place)| *place).collect();
+        let seen: HashSet<usize> = self.starts.iter().map(|(_, offset)| *offset).collect();
         let is_unproved = |word: &Range<usize>| {
             let text = template.text[word.clone()].to_lowercase();
             let may_be_anything =
@@ -166,14 +166,14 @@ impl SourceMap {
         (!source.is_empty() && !template.tags.iter().any(splits)).then_some(source)
     }
 
-    /// How often the word at this place of the file was rendered.
-    pub fn count(&self, place: usize) -> usize {
-        self.starts.iter().filter(|(_, start)| *start == place).count()
+    /// How often the word at this offset of the file was rendered.
+    pub fn count(&self, offset: usize) -> usize {
+        self.starts.iter().filter(|(_, start)| *start == offset).count()
     }
 
-    /// The place in the file of the last word that starts at or before this byte of the SQL.
+    /// The offset in the file of the last word that starts at or before this byte of the SQL.
     pub fn near(&self, at: usize) -> usize {
-        self.starts.iter().rfind(|(start, _)| *start <= at).map_or(0, |(_, place)| *place)
+        self.starts.iter().rfind(|(start, _)| *start <= at).map_or(0, |(_, offset)| *offset)
     }
 }
 
@@ -236,7 +236,7 @@ fn next_tag(text: &str, from: usize) -> Option<Tag<'_>> {
 }
 
 impl Tag<'_> {
-    /// If it is a call of `config`: the place in the file of all that is between the parentheses.
+    /// If it is a call of `config`: the byte range in the file of all that is between the parentheses.
     pub fn config_arguments(&self) -> Option<Range<usize>> {
         let call = self.code.strip_prefix("do").unwrap_or(self.code).trim_start();
         let arguments = call.strip_prefix("config")?.trim_start().strip_prefix('(')?;
@@ -245,7 +245,7 @@ impl Tag<'_> {
     }
 }
 
-/// The places in this Jinja code that are outside all of its strings and brackets.
+/// The offsets in this Jinja code that are outside all of its strings and brackets.
 pub fn outermost(code: &str) -> impl Iterator<Item = usize> {
     let (mut depth, mut quote, mut is_escaped) = (0_usize, None, false);
     code.char_indices().filter_map(move |(at, c)| {

@@ -31,7 +31,7 @@ pub struct AuditedModel<'a> {
     /// The time column that its SQL shows.
     pub inferred_time: Option<String>,
     pub windowed: Option<Windowed>,
-    /// The places of the subjects that it is built from.
+    /// The indexes of the subjects that it is built from.
     pub ancestors: BTreeSet<usize>,
     /// The hooks that are safe to run.
     pub hooks: Vec<String>,

@@ -44,7 +44,7 @@ pub fn make(
     refuse_another_target(&pairs, &before, project)?;
 
     let notes = state.notes.as_ref();
-    let (mut earlier, Remembered { mut outdated, mut mended }) =
+    let (mut earlier, Remembered { mut outdated, mut backfilled }) =
         notes.map(|it| (it.pending.clone(), it.remembered.clone())).unwrap_or_default();
     if with_outdated {
         earlier.append(&mut outdated);
@@ -77,11 +77,11 @@ pub fn make(
     }
     draft.add_affected();
     let mut starts = draft.starts(earlier, &pairs, &before);
-    mended.retain(|id, _| project.manifest.nodes.contains_key(id));
+    backfilled.retain(|id, _| project.manifest.nodes.contains_key(id));
     let tables = project.manifest.models().filter(|node| !offline && nodes::is_sql_table(node));
     let mut builds = read_ledgers(&tables.collect::<Vec<_>>())?;
     let follower = Follower { now: &comparer.new, catalog: &catalog };
-    reopen::after_rollbacks(&mut mended, &builds, &mut starts);
+    reopen::after_rollbacks(&mut backfilled, &builds, &mut starts);
     reopen::after_other_code(&follower, (&before, state.time(&before)), &builds, &mut starts);
     draft.recall_outdated(&outdated, &pairs, &mut starts);
     let reached = nodes::with_descendants(&project.manifest, starts.keys());
@@ -96,7 +96,7 @@ pub fn make(
     draft.add_stale(&reached, &traces);
     draft.add_removed(&before, earlier);
     let outdated = draft.still_outdated(&outdated, &pairs, &traces);
-    reopen::remember(&mut mended, &traces, &tracer.builds);
+    reopen::remember(&mut backfilled, &traces, &tracer.builds);
     let changes = draft.finish();
     let words = stale::all_words(&tracer.follower, &reached, &traces, &changes);
     let is_spared = |node: &&&Node| {
@@ -120,7 +120,7 @@ pub fn make(
         backfill_arguments: words,
         spared,
         changes,
-        remembered: Remembered { outdated, mended },
+        remembered: Remembered { outdated, backfilled },
     })
 }
 

@@ -15,8 +15,8 @@ pub struct Remembered {
     /// The plain tables that were left to the next `dbt run`, which may not have come yet.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub outdated: Vec<ModelChange>,
-    #[serde(skip_serializing_if = "Backfills::is_empty")]
-    pub(super) mended: Backfills,
+    #[serde(rename = "mended", skip_serializing_if = "Backfills::is_empty")]
+    pub(super) backfilled: Backfills,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -16,13 +16,13 @@ use crate::review::is_stamp_of;
 /// How many of a table's builds are remembered.
 const MOST_KEPT: usize = 10;
 
-/// Moves what has been rolled back from `mended` to `starts`.
+/// Moves what has been rolled back from `backfilled` to `starts`.
 pub fn after_rollbacks(
-    mended: &mut Backfills,
+    backfilled: &mut Backfills,
     builds: &Builds,
     starts: &mut HashMap<String, OwnChange>,
 ) {
-    for (id, changes) in mended {
+    for (id, changes) in backfilled {
         let is_undone = |change: &mut Outstanding| {
             let mut own = builds.get(id).into_iter().flatten();
             own.any(|build| build.was_rolled_back && build.published == change.since)
@@ -77,12 +77,12 @@ fn written_by(follower: &Follower, node: &Node, build: &Build) -> Impact {
 }
 
 /// Adds what this plan has found to be made up for.
-pub fn remember(mended: &mut Backfills, traces: &Traces, builds: &Builds) {
+pub fn remember(backfilled: &mut Backfills, traces: &Traces, builds: &Builds) {
     for (id, traced) in traces {
         let own = builds.get(*id).map_or(&[][..], Vec::as_slice);
         for (impact, published) in &traced.settled.done {
             if own.iter().any(|build| build.published == *published) {
-                let all = mended.entry((*id).to_owned()).or_default();
+                let all = backfilled.entry((*id).to_owned()).or_default();
                 all.push(Outstanding::new(impact.clone(), *published));
                 all.drain(..all.len().saturating_sub(MOST_KEPT));
             }

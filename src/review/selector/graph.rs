@@ -23,7 +23,7 @@ pub fn other_resources(manifest: &Manifest) -> Result<Vec<Node>> {
     Ok(all)
 }
 
-/// Nodes are known by their place in `candidates`, which is sorted by id.
+/// Nodes are known by their index in `candidates`, which is sorted by id.
 pub struct NodeGraph<'m> {
     pub candidates: Vec<SelectableNode<'m>>,
     parents: Vec<Vec<usize>>,

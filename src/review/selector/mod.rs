@@ -96,7 +96,7 @@ impl Selection {
             && of_union(&self.exclude).unwrap_or(Membership::No) == Membership::No
     }
 
-    /// The places in `graph` of all that is selected.
+    /// The indexes in `graph` of all that is selected.
     fn resolve(&self, graph: &NodeGraph, gone: &[&Node]) -> Result<HashSet<usize>> {
         let gone: Vec<_> = gone.iter().map(|node| SelectableNode::alone(node)).collect();
         let of_term = |term: &Term, must_match: bool| {

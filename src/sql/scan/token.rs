@@ -111,7 +111,7 @@ pub fn is_readable(sql: &str) -> bool {
     lex_leniently(sql, &Standard).error.is_none()
 }
 
-/// `sql` with each of some places replaced. One that overlaps an earlier one is passed over.
+/// `sql` with some byte ranges replaced. One that overlaps an earlier one is skipped.
 pub fn edited(sql: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
     edits.sort_by_key(|(span, _)| (span.start, std::cmp::Reverse(span.end)));
     let (mut edited, mut copied) = (String::with_capacity(sql.len()), 0);

@@ -36,7 +36,7 @@ pub fn text(findings: &[CheckFinding]) -> String {
     text
 }
 
-/// One line for each table that a repair is about to mend.
+/// One line for each table that a repair is about to fix.
 pub fn drifted_days(findings: &[CheckFinding]) -> String {
     let drifted = findings.iter().filter(|it| it.needs_repair() && it.unrepairable.is_none());
     let line = |finding: &CheckFinding| {

@@ -7,7 +7,7 @@ use crate::ui::number;
 #[derive(Clone, Copy)]
 pub enum Measure {
     Rows,
-    /// A place in `summed_columns`.
+    /// An index into `summed_columns`.
     Sum(usize),
 }
 

@@ -217,7 +217,7 @@ impl<'a> Edit<'a> {
         let (period, time_column) = (self.options.period, self.time_column.clone());
         let options = Options { period, time_column, no_tests: true, ..Options::default() };
         let (selected, treatment) = (Selected::one(self.model), Treatment::Edit(Arc::new(edit)));
-        Backfill::treating(self.env, &selected, options, treatment)?.run()?;
+        Backfill::plan_with(self.env, &selected, options, treatment)?.run()?;
         let table = Table::look(&mut Session::open(self.env)?, &live)?;
         if let Some(run) = applied_in(&table, &self.fingerprint)? {
             self.outline.old_table =

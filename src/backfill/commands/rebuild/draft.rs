@@ -26,7 +26,7 @@ pub enum Draft<'a> {
 }
 
 pub struct Drafts<'a> {
-    /// By their places in the graph.
+    /// By their indexes in the graph.
     pub drafts: BTreeMap<usize, Draft<'a>>,
     order: Vec<usize>,
     /// The first table that has anything to do.
@@ -110,7 +110,7 @@ impl<'a> Drafts<'a> {
         })
     }
 
-    /// With their places in the graph, in the order of the locks.
+    /// With their indexes in the graph, in the order of the locks.
     pub fn each(&self) -> impl Iterator<Item = (usize, &Draft<'a>)> {
         self.order.iter().filter_map(|at| Some((*at, self.drafts.get(at)?)))
     }

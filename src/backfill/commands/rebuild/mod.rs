@@ -42,11 +42,11 @@ enum DraftResult<'a> {
 impl<'a> Backfill<'a> {
     /// Sends no write.
     pub fn plan(env: &'a Env<'a>, selected: &Selected<'a>, options: Options) -> Result<Self> {
-        Backfill::treating(env, selected, options, Treatment::AsAsked)
+        Backfill::plan_with(env, selected, options, Treatment::AsAsked)
     }
 
     /// As `plan`, with one `treatment` for all tables.
-    pub(super) fn treating(
+    pub(super) fn plan_with(
         env: &'a Env<'a>,
         selected: &Selected<'a>,
         options: Options,
@@ -64,7 +64,7 @@ impl<'a> Backfill<'a> {
         let mut request = BackfillRequest::new(&session, selected, options)?;
         request.treatment = treatment;
         let start = DraftResult::find(&mut session, &request)
-            .map_err(|failure| cause(env, failure.into()))?;
+            .map_err(|failure| prefer_limit_error(env, failure.into()))?;
         if let (Some(limit), DraftResult::Drafted(drafts)) = (limit, &start) {
             let mut all = 0_u64;
             for plan in drafts.each().filter_map(|(_, draft)| draft.plan()) {
@@ -152,11 +152,14 @@ impl<'a> Backfill<'a> {
                     summaries: outlines.iter().map(Summary::unchanged).collect(),
                     ending: BTreeMap::new(),
                 };
-                running.until_published(session).map_err(|error| cause(request.env, error))?
+                running
+                    .until_published(session)
+                    .map_err(|error| prefer_limit_error(request.env, error))?
             }
             DraftResult::Finishing { tables, is_all } => {
-                let lives: Vec<Relation> = tables.iter().map(|table| table.live.clone()).collect();
-                let finished = with_locks(session, &lives, |session, locks| {
+                let live_tables: Vec<Relation> =
+                    tables.iter().map(|table| table.live.clone()).collect();
+                let finished = with_locks(session, &live_tables, |session, locks| {
                     publish::finish_begun(session, locks)?;
                     locks
                         .iter()
@@ -182,8 +185,8 @@ impl<'a> Backfill<'a> {
     }
 }
 
-/// Once `--max-bytes` is passed every statement fails, and the limit is what the user must hear of.
-fn cause(env: &Env, error: Error) -> Error {
+/// Once `--max-bytes` is passed every statement fails, and the user should see the limit, not that failure.
+fn prefer_limit_error(env: &Env, error: Error) -> Error {
     env.scan_limit.get().and_then(|limit| limit.require_room(0).err()).unwrap_or(error)
 }
 

@@ -46,20 +46,20 @@ impl<'a> Undoing<'a> {
         let mut words = selected.words.clone();
         words.extend(is_forced.then(|| "--force".to_owned()));
 
-        let to_mend = with_descendants(env, &chosen, &risks);
-        let models: Vec<_> = to_mend.iter().map(|(table, run)| (table.node, *run)).collect();
-        let mend = risk::mending_command(env, &models);
+        let to_fix = with_descendants(env, &chosen, &risks);
+        let models: Vec<_> = to_fix.iter().map(|(table, run)| (table.node, *run)).collect();
+        let fix_command = risk::fix_command(env, &models);
         if let Some((_, refusal)) = risks.into_iter().next().filter(|_| !is_forced) {
             let words = ["rollback"].into_iter().chain(words.iter().map(String::as_str));
             let forced = env.command(words.chain(["--force"]));
             return Err(refusal.hint(format!(
-                "go back to the code that you want, and build from it with `{mend}`; \
+                "go back to the code that you want, and build from it with `{fix_command}`; \
                  to have the old rows until then, first run `{forced}`"
             )));
         }
         for table in &mut plan {
-            let needs_mending = to_mend.iter().any(|(other, _)| other.table.live == table.live);
-            table.mend = needs_mending.then(|| mend.clone());
+            let needs_a_fix = to_fix.iter().any(|(other, _)| other.table.live == table.live);
+            table.fix_command = needs_a_fix.then(|| fix_command.clone());
         }
 
         let mut undone = Undone { runs, views: Vec::new(), words };

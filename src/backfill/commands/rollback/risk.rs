@@ -85,7 +85,7 @@ pub fn of_writes(session: &mut Session, live: &Relation, run: &Run) -> RunResult
 }
 
 /// The backfill that builds again all that the rollback of these runs changes. Each comes with its model.
-pub fn mending_command(env: &Env, runs: &[(&Node, &Run)]) -> String {
+pub fn fix_command(env: &Env, runs: &[(&Node, &Run)]) -> String {
     let mut words = vec!["backfill".to_owned()];
     words.extend(runs.iter().map(|(node, _)| node.label()));
     let flag = |name: &str| {

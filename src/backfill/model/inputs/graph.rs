@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::catalog::InputCatalog;
 use super::gaps::{self, Gaps};
-use super::parts_of;
+use super::input::parts_of;
 use crate::analysis::{self, Question, TableName};
 use crate::backfill::error::RunResult;
 use crate::backfill::model::source::Model;

@@ -33,7 +33,7 @@ pub struct Forecast {
     names: RefillColumns,
     /// `--key`, which here is what rows are joined by.
     key: Vec<String>,
-    /// By the members' places in the graph.
+    /// By the members' indexes in the graph.
     outcomes: BTreeMap<usize, MemberForecast>,
     /// Every column of the members so far, and each word of the named ephemeral models, in lower case.
     known: BTreeSet<String>,

@@ -1,4 +1,4 @@
-//! The query that gives a live table's rows with new values in some columns, and the counts that vouch for its key.
+//! The query that gives a live table's rows with new values in some columns, and the counts that verify its key.
 
 use super::values::Refill;
 use crate::backfill::conditions::{any, in_buckets};

@@ -142,7 +142,7 @@ impl<'a> Observer<'_, 'a> {
             failed.extend(work.query.analysis.time.is_ok().then_some(Method::Time));
             failed.extend(work.query.analysis.key.is_ok().then_some(Method::Key));
         }
-        let wishes = MethodConstraints {
+        let constraints = MethodConstraints {
             method,
             failed,
             no_probe: options.no_probe,
@@ -157,7 +157,7 @@ impl<'a> Observer<'_, 'a> {
                 time,
             ),
         };
-        work.choice = choose(model, &work.query, &wishes)?;
+        work.choice = choose(model, &work.query, &constraints)?;
         work.grain = work.query.grain(model, work.time.as_ref())?;
         if work.choice.by_own_window() {
             // Window vars hold dates, and a period of weeks or months says that the model's rows are by those.

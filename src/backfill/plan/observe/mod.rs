@@ -1,6 +1,7 @@
 //! Looks at the warehouse and the model, and gathers the facts that `decide` needs. It sends no write.
 
 mod cut;
+mod hidden_rows;
 mod live;
 mod model;
 mod moment;
@@ -8,9 +9,10 @@ mod refusals;
 mod rewrite;
 mod wanted;
 
-pub use self::refusals::{require_swappable, require_visible};
+pub use self::refusals::require_swappable;
 use super::work::Work;
 
+pub use self::hidden_rows::require_visible;
 use super::chunking::Chunking;
 use super::columns::Treatment;
 use super::decide::{Decision, Facts, decide};
@@ -43,7 +45,7 @@ pub struct PlanContext<'c, 'a> {
     pub options: &'c Options,
     /// What `run_started_at` is in this try.
     pub clock: Clock,
-    /// The words that resume the command.
+    /// The arguments that resume the command.
     pub words: &'c [String],
     pub group: Option<Group>,
     pub parents: Vec<Parent>,
@@ -104,8 +106,8 @@ impl<'a> TablePlan<'a> {
         TablePlan::after(None, session, table, node, context)
     }
 
-    /// The plan of the same table for other inputs. What this one saw of the live table stands, as
-    /// it does for a plan that is run as it was shown: the last look finds any write since.
+    /// Plans the same table for other inputs. The live table is not read again, since the last look
+    /// before the publish finds any write to it.
     pub fn again(
         &self,
         session: &mut Session<'a>,
@@ -353,7 +355,7 @@ impl<'a> Observer<'_, 'a> {
 
     fn new_spec(&self, session: &Session, cleared: &Table) -> Spec {
         let env = session.env;
-        // A successor counts its windows from the same start.
+        // A resumed run counts its windows from the time at which it first started.
         let clock = self.resumed.map_or(self.context.clock, |run| run.spec.clock());
         let is_edit = matches!(self.context.treatment, Treatment::Edit(_));
         let suffix = if is_edit { "_replace" } else { "_refresh" };

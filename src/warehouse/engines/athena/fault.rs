@@ -63,7 +63,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_fewer_rows_would_mend_is_halved() {
+    fn only_what_fewer_rows_would_fix_is_halved() {
         for (state, reason, fault) in [
             ("FAILED", "Query exhausted resources at this scale factor", Fault::TooBig),
             ("FAILED", "INVALID_CAST_ARGUMENT: Cannot cast 'Query timeout' to INT", Fault::User),

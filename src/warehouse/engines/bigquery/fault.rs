@@ -60,7 +60,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_fewer_rows_would_mend_is_halved() {
+    fn only_what_fewer_rows_would_fix_is_halved() {
         let exceeded = "Resources exceeded during query execution";
         for (reason, message, fault) in [
             ("resourcesExceeded", exceeded, Fault::TooBig),

@@ -4,6 +4,7 @@ pub mod client;
 mod connector;
 mod dialect;
 mod digest;
+mod engine_type;
 pub(super) mod fault;
 mod filters;
 mod location;
@@ -17,9 +18,10 @@ mod views;
 use std::time::Duration;
 
 pub use self::connector::Client;
+pub use self::engine_type::{TRINO, Trino, engine_of};
 use self::table_metadata::TableMetadata;
 use self::versions::Format;
-use crate::project::{Node, Project, Target};
+use crate::project::{Node, Project};
 use crate::sql::time::TimeType;
 use crate::sql::{Relation, literal, quote};
 use crate::warehouse::engine::renames;
@@ -29,18 +31,6 @@ use crate::warehouse::{
     Expressions, Fault, Fill, Locks, Obstacles, Pins, Publication, Publish, Rows, SqlResult, Swap,
     TableConfig,
 };
-
-pub struct Trino {
-    /// Treasure Data has no `system` catalog for its users, and no comments or grants.
-    has_metadata: bool,
-}
-
-pub const TRINO: Trino = Trino { has_metadata: true };
-const TREASURE_DATA: Trino = Trino { has_metadata: false };
-
-pub fn engine_of(target: &Target) -> Option<&'static dyn Engine> {
-    Some(if target.is_treasure_data() { &TREASURE_DATA } else { &TRINO })
-}
 
 impl Trino {
     /// Asks for metadata that a catalog or its access rules may withhold.

@@ -253,3 +253,9 @@ impl Connection for TrinoSession {
         self.server.headers.set_source(format!("backstitch {tag}"));
     }
 }
+
+impl Server {
+    pub fn session(&self) -> TrinoSession {
+        TrinoSession { server: self.clone(), running: Arc::default() }
+    }
+}

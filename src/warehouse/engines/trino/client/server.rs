@@ -6,7 +6,6 @@ use std::time::Duration;
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use super::TrinoSession;
 use super::headers::{Family, Headers, authorization};
 use crate::error::{Error, Result};
 use crate::project::{Project, Target};
@@ -73,10 +72,6 @@ impl Server {
         Err(Error::failed(format!("cannot connect to Trino at {}", server.address))
             .note(error.message)
             .hint(format!("{hint} in profiles.yml")))
-    }
-
-    pub fn session(&self) -> TrinoSession {
-        TrinoSession { server: self.clone(), running: Arc::default() }
     }
 }
 
