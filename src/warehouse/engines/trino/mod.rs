@@ -33,6 +33,24 @@ use crate::warehouse::{
 };
 
 impl Trino {
+    /// `definition` is all that follows the name. Returns the table's rows, if the engine tells them.
+    fn create(
+        &self,
+        connection: &mut dyn Connection,
+        table: &Relation,
+        definition: &str,
+        config: &TableConfig,
+    ) -> SqlResult<Option<u64>> {
+        let name = table.sql();
+        let rows = connection.execute(&format!("create table {name}{definition}"))?;
+        // dbt-trino quotes the grantee, which is often an e-mail address.
+        let grants = config.grants.iter().map(|grant| {
+            format!("grant {} on {name} to {}", grant.privilege, quote(&grant.grantee))
+        });
+        execute_each(connection, grants)?;
+        config.write_comments(self, connection, table).map(|()| rows)
+    }
+
     /// Asks for metadata that a catalog or its access rules may withhold.
     fn ask(&self, connection: &mut dyn Connection, sql: &str) -> SqlResult<Rows> {
         match self.has_metadata.then(|| connection.query(sql)) {
@@ -241,7 +259,12 @@ impl Fill for Trino {
         query: &str,
         config: &TableConfig,
     ) -> SqlResult<()> {
-        self.create_filled(connection, table, &no_rows_of(query), config).map(drop)
+        let Some(contract) = &config.contract else {
+            return self.create_filled(connection, table, &no_rows_of(query), config).map(drop);
+        };
+        let columns = contract.definitions(self, |constraint| constraint == "not null");
+        let with = location::with_clause(config)?;
+        self.create(connection, table, &format!(" ({columns}){with}"), config).map(drop)
     }
 
     fn creates_and_fills(&self, config: &TableConfig) -> bool {
@@ -255,20 +278,8 @@ impl Fill for Trino {
         query: &str,
         config: &TableConfig,
     ) -> SqlResult<Option<u64>> {
-        let (name, with) = (table.sql(), location::with_clause(config)?);
-        let rows = connection.execute(&match &config.contract {
-            Some(contract) => {
-                let columns = contract.definitions(self, |constraint| constraint == "not null");
-                format!("create table {name} ({columns}){with}")
-            }
-            None => format!("create table {name}{with} as {query}"),
-        })?;
-        // dbt-trino quotes the grantee, which is often an e-mail address.
-        let grants = config.grants.iter().map(|grant| {
-            format!("grant {} on {name} to {}", grant.privilege, quote(&grant.grantee))
-        });
-        execute_each(connection, grants)?;
-        config.write_comments(self, connection, table).map(|()| rows)
+        let with = location::with_clause(config)?;
+        self.create(connection, table, &format!("{with} as {query}"), config)
     }
 
     /// Only Iceberg lets others append meanwhile.

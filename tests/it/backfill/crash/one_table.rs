@@ -56,6 +56,24 @@ fn a_rebuild_by_time(lab: Lab) {
 }
 on_engines!(a_rebuild_by_time);
 
+/// The query makes the shadow, and one ledger write both ends the run and lets go of the table.
+fn one_query(lab: Lab) {
+    shop::set_up(&lab);
+    let job: Job = |env| backfill(env, "daily", Options { period: None, ..options("1d") });
+    lab.write(
+        "models/daily.sql",
+        &format!(
+            "{{{{ config(materialized='table') }}}} {}",
+            DAILY.replace("$schema", &lab.schema)
+        ),
+    );
+    survive(
+        &lab,
+        Case { abort: Some("daily"), ..case("one query", ("daily", &stale_daily(), DAILY), job) },
+    );
+}
+on_engines!(one_query: trino);
+
 fn several_threads(lab: Lab) {
     shop::set_up(&lab);
     let job: Job = |env| backfill(env, "daily", Options { threads: Some(3), ..options("7d") });
