@@ -8,7 +8,7 @@ use crate::analysis::{Analysis, Origin, TableName};
 use crate::error::{Error, Result, nearest};
 use crate::project::Node;
 
-const UNSTEADY: &str = "made from the clock or from chance";
+const UNSTEADY: &str = "it depends on the current time, or is random";
 
 /// What the command line says.
 #[derive(Debug, Clone)]

@@ -63,7 +63,11 @@ fn table_plan(outline: &Outline) -> String {
         }
         None => String::new(),
     };
-    let mut text = format!("{BOLD}{verb} {table}{BOLD:#} on {engine}{range}\n");
+    let joined = match &joined_spans(outline)[..] {
+        [] => String::new(),
+        spans => format!(", and {} more", length(spans)),
+    };
+    let mut text = format!("{BOLD}{verb} {table}{BOLD:#} on {engine}{range}{joined}\n");
     text += &super::columns::lines(&outline.change);
     text.extend(outline.cut.iter().map(|cut| format!("  {}\n", method(cut))));
     for (at, each) in outline.steps.iter().enumerate() {
@@ -76,6 +80,17 @@ fn table_plan(outline: &Outline) -> String {
         format!("  The chunks read up to {}, by the engine's own estimate.\n", size(bytes))
     }));
     text
+}
+
+/// What the plan fills beside the days that were asked for.
+fn joined_spans(outline: &Outline) -> Vec<Span> {
+    let Some(range) = outline.range.filter(|_| !outline.all_rows) else { return Vec::new() };
+    let asked = range.minus(outline.skips.iter().copied());
+    let filled = outline.steps.iter().flat_map(|step| match step {
+        Step::Fill { windows, .. } => &windows[..],
+        _ => &[],
+    });
+    filled.flat_map(|span| span.minus(asked.iter().copied())).collect()
 }
 
 fn method(Cut { method, proof, reason, cost, .. }: &Cut) -> String {
@@ -137,10 +152,10 @@ fn step(step: &Step, outline: &Outline) -> String {
             };
             let stale =
                 if *compares { ", and again any chunk whose inputs have changed" } else { "" };
-            let pace = if chunking.starts_whole() {
-                String::new()
-            } else {
-                format!(", {threads} at a time")
+            let pace = match chunking.starts_whole() {
+                true if windows.len() > 1 => ", for each stretch of days".into(),
+                true => String::new(),
+                false => format!(", {threads} at a time"),
             };
             format!(
                 "{} {what} {chunking}{pace}{stale}",
@@ -207,7 +222,7 @@ pub fn summary(
         several => several
             .iter()
             .map(|summary| table_summary(summary, ""))
-            .chain([format!("Done in {seconds}.\n")])
+            .chain([format!("Done in {seconds}, after planning.\n")])
             .collect(),
     };
     let any = |outcome: Outcome| report.models.iter().any(|summary| summary.outcome == outcome);

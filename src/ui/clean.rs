@@ -51,7 +51,7 @@ pub fn warning(leftover: &Leftover) -> Option<String> {
     let is_at_risk = leftover.kept.is_none() && *rows_only_here > 0;
     let days = match only_here.is_empty() {
         true => String::new(),
-        false => format!(", which has fewer on these days: {}", listed(only_here)),
+        false => format!(" ({})", listed(only_here)),
     };
     is_at_risk
         .then(|| format!("{table} holds {} that {of} lacks{days}", count(*rows_only_here, "row")))

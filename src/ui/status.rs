@@ -51,6 +51,10 @@ fn run(run: &RunStatus) -> String {
             format!(" of {}", run.columns.clone().unwrap_or_default().join(", "))
         }
         Some(_) if run.all_rows => " of all rows".into(),
+        Some(_) if run.spans.len() > 1 => {
+            let built: Vec<Window> = run.spans.iter().map(|span| span.days()).collect();
+            format!(" of {} ({})", days(&built), listed(&built))
+        }
         Some(range) => format!(" of {range}"),
         None => String::new(),
     };

@@ -23,18 +23,15 @@ fn line(undo: &Undo, table: &str, is_done: bool) -> String {
         (Undo::Nothing { reason }, _) => format!("Nothing to do: {reason}."),
         (Undo::Rollback { restores, keeps_as, rows_only: false }, false) => format!(
             "{BOLD}Roll back {table}{BOLD:#}: {restores} takes its name, and the present table is kept as {keeps_as}.\n  \
-             {DIM}Rows written since the swap stay with the present table.{DIM:#}"
+             {DIM}Whatever was inserted, updated or deleted since the swap is undone. The model's SQL is not.{DIM:#}"
         ),
         (Undo::Rollback { restores, keeps_as, rows_only: true }, false) => format!(
             "{BOLD}Roll back the repair of {table}{BOLD:#}: the rows of {restores} go back in, and the present rows of those days are kept in {keeps_as}."
         ),
-        (Undo::Rollback { keeps_as, rows_only, .. }, true) => {
-            let kept = if *rows_only {
-                "the rows that it replaced are in"
-            } else {
-                "the table that it replaced is"
-            };
-            format!("{GREEN}Rolled back{GREEN:#} {table}; {kept} {keeps_as}.")
+        (Undo::Rollback { keeps_as, .. }, true) => {
+            format!(
+                "{GREEN}Rolled back{GREEN:#} {table}; the rows that were live are in {keeps_as}."
+            )
         }
         (Undo::Abort { run, kind, drops }, _) => {
             let (give_up, drop) =

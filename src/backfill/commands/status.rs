@@ -47,6 +47,9 @@ pub struct RunStatus {
     /// Then `range` only says where its chunks were cut.
     #[serde(skip)]
     pub all_rows: bool,
+    /// What it builds, which may be only some days of `range`, and others beside it.
+    #[serde(skip)]
+    pub spans: Vec<Span>,
     /// For `--columns` and an edit: those that it added, gave new values or removed.
     pub columns: Option<Vec<String>>,
     pub left: Vec<Part>,
@@ -110,6 +113,7 @@ fn describe(session: &mut Session, table: &Table, model: Option<&Node>) -> RunRe
         by: run.spec.who.clone(),
         range: run.range(),
         all_rows: run.is_unbounded(),
+        spans: run.spans(),
         left: if run.is_over() { Vec::new() } else { run.left() },
         resume: (!run.is_over()).then(|| resume::command(env, &name, run)),
         rolled_back: run.was_rolled_back,

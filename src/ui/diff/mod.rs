@@ -9,8 +9,10 @@ pub(super) mod words;
 pub use self::html::html;
 use self::words::{Grid, headline, plain, remarks, row_counts, verdict};
 use super::markdown::{self, code, fenced, folded, head};
-use super::{BOLD, DIM, GREEN, YELLOW, number};
+use super::{BOLD, DIM, GREEN, YELLOW, count, number};
 use crate::compare::TableDiff;
+
+const DAYS_SHOWN: usize = 5;
 
 pub fn text(diffs: &[TableDiff]) -> String {
     let mut text = format!("{BOLD}Diff{BOLD:#}: {}\n", headline(diffs));
@@ -42,9 +44,16 @@ pub(super) fn text_details(diff: &TableDiff) -> String {
 
 /// The days that differ most, and the samples.
 pub(super) fn text_tables(diff: &TableDiff) -> String {
-    let grids = [words::days(diff, 5, plain), words::samples(&diff.rows, plain)];
-    let grids = grids.iter().filter(|grid| !grid.rows.is_empty());
-    grids.fold(String::new(), |text, grid| text + "\n" + &grid.aligned())
+    let section = |grid: &Grid| match grid.rows.is_empty() {
+        true => String::new(),
+        false => format!("\n{}", grid.aligned()),
+    };
+    let days = words::days(diff, DAYS_SHOWN, plain);
+    let rest = match diff.differing_days().len().saturating_sub(DAYS_SHOWN) {
+        0 => String::new(),
+        more => format!("    {DIM}and {}{DIM:#}\n", count(more as u64, "more day")),
+    };
+    section(&days) + &rest + &section(&words::samples(&diff.rows, plain))
 }
 
 pub fn markdown(diffs: &[TableDiff]) -> String {

@@ -100,7 +100,9 @@ fn a_hook_is_skipped_only_if_it_is_shown_harmless(lab: Lab) {
     let dependent = by_jinja("delete from $schema.rates") + stale;
     model(&lab, "dependent", (&[&dependent], &[]), &rates);
 
-    backfill(&lab, "logged writer").ok().says("This post-hook is skipped: insert into shop.log");
+    backfill(&lab, "logged writer")
+        .ok()
+        .says("This post-hook is skipped, as it cannot change the new rows: insert into shop.log");
     assert_rows(&lab, "logged", &format!("{EVENTS} where id <> 3"));
     is_undecided(&lab, "reader writer")
         .says("the post-hook of writer writes")
@@ -249,7 +251,9 @@ fn a_group_runs_its_hooks_in_dbts_order(lab: Lab) {
     backfill(&lab, "parent+ sibling --hooks run")
         .ok()
         .says("This on-run-end hook of the package tools is skipped")
-        .says("This on-run-end hook of lab is skipped: grant usage");
+        .says(
+            "This on-run-end hook of lab is skipped, as it cannot change the new rows: grant usage",
+        );
     assert_eq!(tables.map(|table| rows(&lab, table)), dbts);
 }
 on_engines!(a_group_runs_its_hooks_in_dbts_order: postgres);

@@ -172,7 +172,10 @@ fn the_days_that_joined_a_repair_go_back_with_it(lab: Lab) {
     model(&lab, "marked", BY_ID, EVERY_ORDER, PAST_THE_MARK);
     let before = lab.rows(ALL);
     lab.execute(&[UPDATE, NEW_ORDER]);
-    backfill(&lab, "marked --from 2023-12-01 --until 2023-12-03 --in-place").ok();
+    backfill(&lab, "marked --from 2023-12-01 --until 2023-12-03 --in-place")
+        .ok()
+        .says("(2 days, UTC), and 2 days more");
+    lab.backstitch(&["status", "marked"]).ok().says("repair of 4 days (2023-12-01 to 2023-12-02, ");
     assert_rows(&lab, "marked", ALL);
     rollback(&lab, "marked").ok();
     assert_eq!(lab.rows("select * from $schema.marked"), before);

@@ -165,7 +165,7 @@ fn b12_the_shadow_is_built_as_dbt_would(lab: Lab) {
     }
     backfill(&lab, "built --period 20d --threads 2")
         .ok()
-        .says("This post-hook is skipped: drop table");
+        .says("This post-hook is skipped, as it cannot change the new rows: drop table");
     assert_eq!(
         lab.rows("select * from $schema.built where day = date '2024-01-31'"),
         ["2024-01-31|12.000"]

@@ -49,7 +49,7 @@ impl Sorter<'_, '_, '_> {
                     statement.when.noun(),
                     statement.shown()
                 )),
-                (HookVerdict::Skip, _) => hooks.skipped.push(note("is skipped")),
+                (HookVerdict::Skip, _) => hooks.skipped.push(note("is skipped, as it cannot change the new rows")),
                 (HookVerdict::OnShadow, _) if !late.iter().any(|it| must_follow(statement, it)) => {
                     hooks.to_run.push(on_shadow(&statement.sql, self.model));
                 }

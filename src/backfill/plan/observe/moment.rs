@@ -149,7 +149,7 @@ impl Observer<'_, '_> {
         joined.apply(&Event::Joined { spans });
         run.spec = joined.spec;
         Ok(Some(format!(
-            "These days are built too, as they have rows that wait for the next `dbt run`, which could then skip them: {}",
+            "These days are built too, so that the next `dbt run` misses no row: {}",
             listed(&days)
         )))
     }
