@@ -140,6 +140,18 @@ fn a_bare_column_gets_a_bound_that_is_exact_or_has_slack() {
             r#"daily where "DAY" >= Date(06-09) and "DAY" < Date(06-11)"#,
         ),
         (
+            "databricks",
+            "select date_trunc('month', day)::date as t from daily where n <> \"a b\"",
+            Date,
+            "daily where `day` >= Date(07-01) and `day` < Date(07-01)",
+        ),
+        (
+            "databricks",
+            "select date_format(day, 'yyyy-mm-dd') as t from daily",
+            Text,
+            "daily where date_format(`day`, 'yyyy-mm-dd') >= Text(06-10) and date_format(`day`, 'yyyy-mm-dd') < Text(06-12)",
+        ),
+        (
             "bigquery",
             "select date_trunc(day, month) as t from `my-project.raw.daily`",
             Date,

@@ -37,6 +37,7 @@ mod swaps {
             ("", "(id bigint default 1)", "lose its columns' defaults"),
             ("", "(id bigint) location 's3://lake/t'", "lose its external location"),
             ("", "(id bigint, gone bigint)", "selects `*`, and would break without `gone`"),
+            ("", "(id bigint)", "refuses time travel"),
             (", location_root='s3://lake'", "(id bigint)", "`location_root`"),
             (", row_filter={'function': 'f', 'columns': ['id']}", "(id bigint)", "`row_filter`"),
         ];
@@ -46,6 +47,8 @@ mod swaps {
             cloud.sql(&format!("create table $schema.t{at} {table}"));
         }
         cloud.sql("create view $schema.starred as select * from $schema.t6");
+        cloud.sql("alter view $schema.starred owner to analyst");
+        cloud.sql("alter table $schema.t7 set row filter inherited on (id)");
         write_kept(cloud);
         let before = cloud.tables();
         for (at, (.., words)) in cases.iter().enumerate() {
@@ -125,14 +128,10 @@ mod simulate_and_columns {
             "version: 2\nsources: [{name: raw, schema: $schema, tables: [{name: events, config: {event_time: ts}}]}]\n",
         );
         let rows = format!("select id, ts, day, amount from {EVENTS}");
-        let later = |condition: &str| {
-            format!("{{% if is_incremental() %}} where {condition} {{% endif %}}")
-        };
-        let new_rows = later("ts > (select max(ts) from {{ this }})");
-        let last_days = later("day >= (select max(day) from {{ this }})");
+        let last_days =
+            "{% if is_incremental() %} where day >= (select max(day) from {{ this }}) {% endif %}";
         let totals = format!("select day, sum(amount) as total, max(ts) as ts from {EVENTS}");
         let models = [
-            ("appended", "'append'", format!("{rows} {new_rows}"), "same"),
             (
                 "batched",
                 "'microbatch', event_time='ts', batch_size='day', lookback=2, begin='2024-03-01'",

@@ -83,9 +83,10 @@ class Table:
     definition: Definition
     query: str | None = None
     home: str = "default"
+    owner: str = "dbt"
     created: datetime = field(default_factory=now)
     grants: set[tuple[str, str]] = field(default_factory=set)
-    # A row filter under "", and each column's mask.
+    # A row filter under "", and each column's mask. `inherited` stands for a schema's policy.
     policies: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -202,13 +203,14 @@ def kind_of(table: Table) -> str:
 
 def listed(view: str, table: Table) -> list[tuple[Any, ...]]:
     """A table's rows in a view of `information_schema`, after its three names."""
-    tags, policies = table.definition.tags.items(), table.policies.items()
+    tags = table.definition.tags.items()
+    policies = [(column, it) for column, it in table.policies.items() if it != "inherited"]
     match view:
         case "tables":
             provider = None if table.query else table.definition.provider.upper()
-            return [(kind_of(table), provider, "dbt", table.created)]
+            return [(kind_of(table), provider, table.owner, table.created)]
         case "views" if table.query:
-            return [(table.query,)]
+            return [(table.query if table.owner == "dbt" else None,)]
         case "table_tags":
             return [(tag, value) for (column, tag), value in tags if not column]
         case "column_tags":

@@ -238,6 +238,11 @@ def alter_view(context: Context, name: str, query: str) -> None:
     view.definition.comments = {"": view.definition.comments.get("", "")}
 
 
+@handles(f"alter view ({NAME}) owner to ({PART})")
+def set_owner(context: Context, name: str, owner: str) -> None:
+    context.find(name).owner = owner
+
+
 @handles(f"drop (table|view) (if exists )?({NAME})")
 def drop(context: Context, kind: str, may_be_missing: str | None, name: str) -> None:
     key = context.catalog.key(name, context.session)

@@ -8,7 +8,8 @@ use crate::warehouse::dialect::all_of;
 use crate::warehouse::engines::spark::Spark;
 use crate::warehouse::statements::{bare, no_rows_of};
 use crate::warehouse::{
-    Catalog, CatalogQueries, Column, Connection, Fault, Rows, Spelling, SqlError, SqlResult,
+    Catalog, CatalogQueries, Column, Connection, Definitions, Fault, Rows, Spelling, SqlError,
+    SqlResult,
 };
 
 impl Databricks {
@@ -84,11 +85,20 @@ impl CatalogQueries for Databricks {
         }
     }
 
+    /// Only its owner is shown a view's SQL there. Those in the table's own schema are asked one by one.
     fn list_views(&self, connection: &mut dyn Connection, relation: &Relation) -> SqlResult<Rows> {
-        match is_in_hive(relation) {
-            true => Spark.list_views(connection, relation),
-            false => connection.query(&self.views_sql(relation)),
+        if is_in_hive(relation) {
+            return Spark.list_views(connection, relation);
         }
+        let mut views = connection.query(&self.views_sql(relation))?;
+        for row in &mut views.rows {
+            if let [Some(schema), Some(name), sql @ None] = &mut row[..]
+                && *schema == self.stored_name(&relation.schema)
+            {
+                *sql = self.view_sql(connection, &relation.sibling(name.as_str()))?;
+            }
+        }
+        Ok(views)
     }
 }
 

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import pyarrow
-from databricks.sdk.errors import PermissionDenied
-from databricks.sql.exc import ServerOperationError
+from databricks.sdk.errors import NotFound, PermissionDenied
+from databricks.sql.exc import DatabaseError, ServerOperationError
 
 ERROR_CLASS = re.compile(r"\[([A-Z][A-Z0-9_.]+)\]")
 ROWS_AT_ONCE = 10_000
@@ -53,8 +53,10 @@ class Driver:
         self.is_running = True
         try:
             cursor.execute(f"/* backstitch {self.tag} */ {sql}" if self.tag else sql)
-        except ServerOperationError as error:
-            raise Verdict(str(error)) from None
+        except DatabaseError as error:
+            if isinstance(error, ServerOperationError) or ERROR_CLASS.match(str(error)):
+                raise Verdict(str(error)) from None
+            raise
         finally:
             self.is_running = False
         # The connector raises nothing for a statement that was cancelled or has timed out.
@@ -86,5 +88,5 @@ class Driver:
     def call(self, method: str, path: str, **arguments: Any) -> Any:
         try:
             return self.profile.authenticate().api_client.api_client.do(method, path, **arguments)
-        except PermissionDenied as error:
+        except (NotFound, PermissionDenied) as error:
             raise Verdict(f"[PERMISSION_DENIED] {error}") from None

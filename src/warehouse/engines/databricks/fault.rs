@@ -9,7 +9,7 @@ const CONFLICTS: &str = "DELTA_CONCURRENT_APPEND DELTA_CONCURRENT_DELETE_READ \
     DELTA_CONCURRENT_DELETE_DELETE DELTA_CONCURRENT_WRITE DELTA_CONCURRENT_TRANSACTION \
     DELTA_METADATA_CHANGED DELTA_PROTOCOL_CHANGED";
 const LIMITS: &str = "QUERY_EXECUTION_TIMEOUT_EXCEEDED UNABLE_TO_ACQUIRE_MEMORY";
-/// These come with no class of their own.
+/// These have no class of their own.
 const OUT_OF_MEMORY: [&str; 3] =
     ["Photon ran out of memory", "SparkOutOfMemoryError", "spark.driver.maxResultSize"];
 const UNCLASSIFIED: &str = "UNCLASSIFIED";
@@ -31,7 +31,7 @@ pub fn of(error: &DriverError) -> Fault {
         None => Fault::Lost,
         Some(class) if is_listed(CONFLICTS, class) => Fault::Transient,
         Some(class) if is_listed(LIMITS, class) => Fault::TooBig,
-        Some(UNCLASSIFIED) if OUT_OF_MEMORY.iter().any(says) => Fault::TooBig,
+        Some(_) if OUT_OF_MEMORY.iter().any(says) => Fault::TooBig,
         Some(_) => Fault::User,
     }
 }

@@ -8,15 +8,14 @@ use super::table_metadata::TableMetadata;
 use super::{Databricks, views};
 use crate::project::{Node, Project};
 use crate::sql::{Relation, scan};
-use crate::warehouse::api::{names, text};
+use crate::warehouse::api::{items, names, text};
+use crate::warehouse::connection::unless_rejected;
 use crate::warehouse::{
     Catalog, Column, Connection, Fault, Obstacles, Spelling, SqlError, SqlResult, TableConfig,
 };
 
 const IN_HIVE: &str =
     "it is in the Hive metastore, and only Unity Catalog is supported; use --via-dbt";
-/// The starts of the errors' classes for a read of an earlier version under a policy.
-const POLICY_ERRORS: [&str; 3] = ["[ROW_LEVEL_SECURITY_", "[COLUMN_MASKS_", "[ROW_COLUMN_ACCESS_"];
 
 impl Obstacles for Databricks {
     fn config_obstacles(&self, _: &Project, model: &Node) -> Vec<String> {
@@ -108,13 +107,12 @@ impl Obstacles for Databricks {
             return Ok(Some(format!("it has {policy}")));
         }
         let Some(history) = History::of(connection, table)? else { return Ok(None) };
-        match connection.query(&format!("select * from {} limit 0", history.source(table))) {
-            Err(error) if POLICY_ERRORS.iter().any(|class| error.message.contains(class)) => {
-                Ok(Some("a policy filters its rows or masks its columns".into()))
-            }
-            Err(error) if error.fault != Fault::User => Err(error),
-            _ => Ok(None),
-        }
+        let mut can_read = |source: String| {
+            let read = connection.query(&format!("select * from {source} limit 0"));
+            unless_rejected(read).map(|rows| rows.is_some())
+        };
+        let is_guarded = !can_read(history.source(table))? && can_read(self.relation_sql(table))?;
+        Ok(is_guarded.then(|| "it refuses time travel, as under a row filter or a mask".into()))
     }
 
     /// The service's own error names the missing privilege.
@@ -156,7 +154,7 @@ fn to_replacing(connection: &mut dyn Connection, table: &Relation) -> SqlResult<
     let (defined, declared) = (definition(connection, table)?, declaration(connection, table)?);
     let listing = Databricks.listing("tables", table, Some(&table.name));
     let kind = connection.query(&format!("select table_type from {listing}"))?;
-    let mut columns = crate::warehouse::api::items(&defined["columns"]);
+    let mut columns = items(&defined["columns"]);
     let formats = &defined["table_properties"]["delta.universalFormat.enabledFormats"];
     let lost = applying([
         (

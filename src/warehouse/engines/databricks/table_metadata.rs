@@ -14,7 +14,7 @@ use crate::warehouse::{Connection, Spelling, SqlResult, TableConfig};
 
 const CHECK: &str = "delta.constraints.";
 /// The starts of the properties that Delta keeps for itself, and that hold for one table alone.
-const OWN_PROPERTIES: [&str; 7] = [
+const OWN_PROPERTIES: [&str; 8] = [
     CHECK,
     "delta.columnMapping.maxColumnId",
     "delta.rowTracking.",
@@ -22,6 +22,7 @@ const OWN_PROPERTIES: [&str; 7] = [
     "delta.minReaderVersion",
     "delta.minWriterVersion",
     "clusteringColumns",
+    "clusterByAuto",
 ];
 
 /// Columns' names are in lower case, and None stands for the relation itself.
