@@ -61,7 +61,7 @@ mod swaps {
         write_model(
             cloud,
             "kept",
-            "materialized='table', event_time='ts', databricks_tags={'team': 'shop'}",
+            "materialized='table', event_time='ts', databricks_tags={'team': 'shop'}, grants={'select': ['bob']}",
             &format!(
                 r#"select id, ts, "it's \"so\"" as `a note`, array(id, null) as ids, current_date() as `on` from {EVENTS}"#
             ),
@@ -89,7 +89,7 @@ mod swaps {
                 ["show grants on", "show tblproperties", "describe table", "describe detail"];
             let shown = shown.iter().map(|show| format!("{show} $schema.kept")).chain(tags);
             let shown = shown.flat_map(|query| cloud.sql(&query)).collect::<Vec<_>>().join("\n");
-            let wanted = "analyst|SELECT;owner|shop;positive|id >= 0;Its 'id';By hand;['id'];\
+            let wanted = "analyst|SELECT;bob|SELECT;owner|shop;positive|id >= 0;Its 'id';By hand;['id'];\
                           tier|gold;team|shop;id|pii";
             wanted.split(';').for_each(|it| assert!(shown.contains(it), "{it} in {shown}"));
             assert!(cloud.sql("describe table extended $schema.kept as json")[0].contains("false"));

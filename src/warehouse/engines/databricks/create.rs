@@ -2,7 +2,7 @@
 
 use super::Databricks;
 use super::properties::{pairs, with_any_names};
-use super::table_metadata::TableMetadata;
+use super::table_metadata::{TableMetadata, grant};
 use crate::sql::Relation;
 use crate::warehouse::api::names;
 use crate::warehouse::statements::{execute_each, no_rows_of};
@@ -27,10 +27,7 @@ pub fn empty_table(
             format!("create table {name} using delta{layout}{properties} as {}", no_rows_of(query))
         }
     })?;
-    let grants = config.grants.iter().map(|grant| {
-        let grantee = Databricks.quote(grant.grantee.trim_matches('`'));
-        format!("grant {} on table {name} to {grantee}", grant.privilege)
-    });
+    let grants = config.grants.iter().map(|it| grant(&it.privilege, table, &it.grantee));
     execute_each(connection, grants)?;
     TableMetadata::configured(config).put_on(connection, table)
 }

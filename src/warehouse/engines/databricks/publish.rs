@@ -5,7 +5,7 @@
 //! replaced, which keeps less, so the incoming table has been given the rest to bring along.
 
 use super::pins::History;
-use super::table_metadata::TableMetadata;
+use super::table_metadata::{TableMetadata, pass_grants_on};
 use super::{Databricks, views};
 use crate::sql::Relation;
 use crate::warehouse::late_writes::has_late_writes;
@@ -157,5 +157,6 @@ fn tidy_up(
         return Err(SqlError::new(Fault::User, format!("{live} was written to during its swap")));
     }
     brought.put_on(connection, live)?;
+    pass_grants_on(connection, incoming, live)?;
     Databricks.drop_table(connection, incoming)
 }

@@ -260,6 +260,43 @@ impl TableMetadata {
     }
 }
 
+/// Gives `live` the grants that `incoming` has from its config, and takes none away.
+pub fn pass_grants_on(
+    connection: &mut dyn Connection,
+    incoming: &Relation,
+    live: &Relation,
+) -> SqlResult<()> {
+    let wanted = grants_on(connection, incoming)?;
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    let had = grants_on(connection, live)?;
+    let lacking =
+        wanted.difference(&had).map(|[privilege, grantee]| grant(privilege, live, grantee));
+    execute_each(connection, lacking)
+}
+
+/// Each privilege and its grantee, but for those of the schema and the catalog.
+fn grants_on(
+    connection: &mut dyn Connection,
+    table: &Relation,
+) -> SqlResult<BTreeSet<[String; 2]>> {
+    let shown =
+        connection.query(&format!("show grants on table {}", Databricks.relation_sql(table)))?;
+    let own = shown.texts().filter_map(|row| match &row[..] {
+        [grantee, privilege, kind, ..] if kind == "TABLE" => {
+            Some([privilege.clone(), grantee.clone()])
+        }
+        _ => None,
+    });
+    Ok(own.collect())
+}
+
+pub fn grant(privilege: &str, table: &Relation, grantee: &str) -> String {
+    let grantee = Databricks.quote(grantee.trim_matches('`'));
+    format!("grant {privilege} on table {} to {grantee}", Databricks.relation_sql(table))
+}
+
 /// Delta stores a check with spaces of its own.
 fn is_same(check: &str, other: &str) -> bool {
     check.split_whitespace().collect::<String>() == other.split_whitespace().collect::<String>()
