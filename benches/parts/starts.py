@@ -36,8 +36,9 @@ def run(bench: Bench) -> None:
         write_files(project.root, {"tests/no_negative_revenue.sql": TEST})
         project.run("dbt", "run")
         for job in filter(bench.wants_job, JOBS):
+            if "--repair" in JOBS[job]:
+                engine.run(f"update {project.relation('orders')} set amount = 1 where id = 100")
             shutil.rmtree(project.root / "target")
             command = bench.backstitch(*JOBS[job].split())
             bench.record((engine.name, job, BACKSTITCH), engine, project.root, command)
             project.require_right(*(model.name for model in models))
-            engine.run(f"update {project.relation('orders')} set amount = 1 where id = 100")
