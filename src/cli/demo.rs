@@ -7,7 +7,6 @@ use crate::compare::unmatched_rows;
 use crate::error::{Error, Result};
 use crate::generate::demo::{self, Demo};
 use crate::log::Log;
-use crate::project::dbt::Dbt;
 use crate::project::{self, Project, Vars};
 use crate::ui::{self, BOLD};
 use crate::warehouse::{Access, Warehouse};
@@ -33,7 +32,7 @@ pub fn run(context: &Context, Args { dir }: Args) -> Result<()> {
             .options
             .dbt
             .as_ref()
-            .map(|_| Dbt::find(&context.options))
+            .map(|_| context.options.find_dbt())
             .transpose()?
             .map(|dbt| dbt.program),
         profile: Some("backstitch_demo".into()),

@@ -86,7 +86,7 @@ impl Demo {
 
     /// Installs a dbt in the demo's folder and returns it, unless the user's own can run DuckDB.
     pub fn provide_dbt(&self, options: &ProjectOptions, log: &dyn Log) -> Result<Option<PathBuf>> {
-        let found = Dbt::find(options);
+        let found = options.find_dbt();
         let has_duckdb = |dbt: &Dbt| dbt.has_adapter(&options.env, "duckdb");
         if found.as_ref().is_ok_and(has_duckdb) || options.dbt.is_some() {
             return found.map(|_| None);

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Env, ProjectOptions};
+use super::Env;
 use crate::error::{Error, Result};
 
 /// Names the environment that has the dbt adapter. `--python` sets it too.
@@ -18,22 +18,20 @@ pub struct Dbt {
 }
 
 impl Dbt {
-    pub fn find(options: &ProjectOptions) -> Result<Self> {
-        let asked = options.dbt.as_deref().unwrap_or(Path::new("dbt"));
+    pub(super) fn find(named: Option<&Path>, cwd: &Path, env: &Env) -> Result<Self> {
+        let asked = named.unwrap_or(Path::new("dbt"));
         // `pip install backstitch[duckdb]` puts dbt beside us, whether or not that folder is on PATH.
         let beside_us =
             std::env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
-        let on_path = which::which_in(asked, options.env.get("PATH"), &options.cwd);
-        let found = on_path.or_else(|_| which::which_in(asked, beside_us, &options.cwd)).map_err(|_| {
-            Error::failed(match options.dbt {
+        let on_path = which::which_in(asked, env.get("PATH"), cwd);
+        let found = on_path.or_else(|_| which::which_in(asked, beside_us, cwd)).map_err(|_| {
+            Error::failed(match named {
                 Some(_) => format!("there is no dbt at {}", asked.display()),
                 None => "dbt is not on PATH".into(),
             })
             .hint("activate the environment that has dbt, pass --dbt PATH, or run `pip install dbt-core` with your adapter")
         })?;
-        Ok(Dbt {
-            program: fs_err::canonicalize(behind_shim(&found, &options.cwd).unwrap_or(found))?,
-        })
+        Ok(Dbt { program: fs_err::canonicalize(behind_shim(&found, cwd).unwrap_or(found))? })
     }
 
     pub(super) fn head(&self) -> Result<String> {

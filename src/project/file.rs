@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::settings::{Env, Settings};
+use super::env::{Env, dbt_setting};
+use super::read_text;
+use super::settings::Settings;
 use super::yaml::Yaml;
-use super::{dbt_setting, read_text};
 use crate::error::{Error, Result};
 
 pub const NAME: &str = "dbt_project.yml";

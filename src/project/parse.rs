@@ -68,6 +68,6 @@ pub(super) fn load_manifest(project: &mut Project) -> Result<()> {
     let text = serde_json::to_string(&stamp).map_err(std::io::Error::from)?;
     fs_err::write(&stamp_path, &text)?;
     (project.manifest, project.fingerprint) = (manifest.into(), crate::hash::of(text));
-    project.resident.has_parsed(project);
+    project.resident.has_parsed(&project.caller());
     Ok(())
 }

@@ -3,9 +3,8 @@
 
 use std::path::PathBuf;
 
-use super::dbt::Dbt;
 use super::settings::Settings;
-use super::{ProjectFile, ProjectOptions, Target, Vars, Yaml, dotenv, read_text};
+use super::{ProjectFile, ProjectOptions, Target, Vars, Yaml, dotenv, profile, read_text};
 use crate::error::Result;
 
 const VARS_FILE: &str = "vars.yml";
@@ -22,7 +21,7 @@ pub(super) fn has_new_files(options: &ProjectOptions) -> bool {
 
 /// Judged from what is installed. A dbt of unknown version is taken for a new one.
 pub(super) fn guess_takes_new_files(options: &ProjectOptions) -> bool {
-    let version = || Dbt::find(options).ok()?.version();
+    let version = || options.find_dbt().ok()?.version();
     has_new_files(options) && version().is_none_or(takes_new_files)
 }
 
@@ -52,7 +51,11 @@ impl Reading {
 
     pub fn target(&self) -> Result<Target> {
         let settings = Settings::new(&self.options.env, &self.cli_vars).with_dbt(&self.options);
-        Target::load(&ProjectFile::outline(&self.root, &settings)?, &self.options, &settings)
+        profile::read_target(
+            &ProjectFile::outline(&self.root, &settings)?,
+            &self.options,
+            &settings,
+        )
     }
 
     /// What the project's and its packages' `dbt_project.yml` see.
@@ -69,5 +72,18 @@ impl Reading {
             keys.insert("vars".into(), Yaml::Map(self.file_vars.clone()));
         }
         Ok(file)
+    }
+}
+
+impl ProjectOptions {
+    /// The chosen target, with no call of dbt.
+    pub fn target(&self) -> Result<Target> {
+        Reading::new(self, guess_takes_new_files(self))?.target()
+    }
+
+    /// `dbt_project.yml` alone, for commands that need no profile and no dbt.
+    pub fn project_file(&self) -> Result<ProjectFile> {
+        let reading = Reading::new(self, guess_takes_new_files(self))?;
+        reading.file(reading.target().ok().as_ref())
     }
 }

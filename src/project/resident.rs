@@ -12,8 +12,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::call::cannot_run;
-use super::{DbtOutcome, Project, Vars};
+use super::caller::{Caller, DbtOutcome, cannot_run};
+use super::yaml::Vars;
 use crate::error::Result;
 use crate::sync::lock;
 
@@ -51,34 +51,34 @@ pub(super) enum CallKind<'a> {
 
 impl Resident {
     /// None if the caller must start a dbt for this call alone.
-    pub(super) fn run(&self, project: &Project, call: &Call) -> Result<Option<DbtOutcome>> {
+    pub(super) fn run(&self, caller: &Caller, call: &Call) -> Result<Option<DbtOutcome>> {
         let mut state = lock(&self.0);
         let mut process = match std::mem::replace(&mut *state, State::Unavailable) {
             State::Unavailable => return Ok(None),
-            State::Waiting(process) if process.serves(project) => process,
+            State::Waiting(process) if process.serves(caller) => process,
             _ => {
-                let mut process = Process::start(project, call)?;
+                let mut process = Process::start(caller, call)?;
                 // Without the plugin, dbt has simply carried out the call.
                 if process.wait_for_reply()?.is_none() {
                     let succeeded = process.child.wait()?.success();
-                    return process.outcome(project, succeeded).map(Some);
+                    return process.outcome(caller, succeeded).map(Some);
                 }
                 process.take_output()?;
                 process
             }
         };
-        let Some(reply) = process.run(project, call)? else { return Ok(None) };
-        let outcome = process.outcome(project, reply.succeeded)?;
+        let Some(reply) = process.run(caller, call)? else { return Ok(None) };
+        let outcome = process.outcome(caller, reply.succeeded)?;
         *state = if reply.leaves { State::Stopped } else { State::Waiting(process) };
         Ok(Some(DbtOutcome { env_names: reply.env_names, ..outcome }))
     }
 
-    /// Says that the parse that has just ended was of `project`.
-    pub(super) fn has_parsed(&self, project: &Project) {
+    /// Says that the parse that has just ended was of this caller's project.
+    pub(super) fn has_parsed(&self, caller: &Caller) {
         if let State::Waiting(process) = &mut *lock(&self.0)
             && process.manifest == Held::OfTheLastParse
         {
-            process.manifest = Held::of(project);
+            process.manifest = Held::of(caller);
         }
     }
 }
@@ -96,8 +96,8 @@ enum Held {
 }
 
 impl Held {
-    fn of(project: &Project) -> Self {
-        Held::Of { root: project.file.root.clone(), fingerprint: project.fingerprint.clone() }
+    fn of(caller: &Caller) -> Self {
+        Held::Of { root: caller.root.into(), fingerprint: caller.fingerprint.into() }
     }
 }
 
@@ -123,38 +123,38 @@ struct Process {
 }
 
 impl Process {
-    fn start(project: &Project, first: &Call) -> Result<Self> {
-        let dir = tempfile::Builder::new().prefix("dbt").tempdir_in(project.work_dir())?;
+    fn start(caller: &Caller, first: &Call) -> Result<Self> {
+        let dir = tempfile::Builder::new().prefix("dbt").tempdir_in(&caller.work_dir)?;
         fs_err::write(dir.path().join("dbt_backstitch_resident.py"), PLUGIN)?;
-        let mut command = project.dbt_with_plugin(dir.path());
-        command.args(&first.arguments).current_dir(&project.cwd);
+        let mut command = caller.dbt_with_plugin(dir.path());
+        command.args(&first.arguments).current_dir(caller.cwd);
         let output = tempfile::tempfile()?;
         command.stdin(Stdio::piped()).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        project.log.debug(&format!("running {command:?}"));
+        caller.log.debug(&format!("running {command:?}"));
         let child = command.spawn().map_err(|cause| cannot_run(&command, &cause))?;
-        let (program, cwd) = (project.dbt.program.clone(), project.cwd.clone());
+        let (program, cwd) = (caller.dbt.program.clone(), caller.cwd.into());
         Ok(Process { child, program, cwd, dir, output, manifest: Held::Nothing })
     }
 
-    fn serves(&self, project: &Project) -> bool {
+    fn serves(&self, caller: &Caller) -> bool {
         // A project that was copied for a trial may have gone, and the replies' folder with it.
-        self.program == project.dbt.program && self.cwd == project.cwd && self.dir.path().exists()
+        self.program == caller.dbt.program && self.cwd == caller.cwd && self.dir.path().exists()
     }
 
     /// None if the process has gone.
-    fn run(&mut self, project: &Project, call: &Call) -> Result<Option<Reply>> {
+    fn run(&mut self, caller: &Caller, call: &Call) -> Result<Option<Reply>> {
         let holds_it = |reply: &Option<Reply>| reply.as_ref().is_some_and(|it| it.holds_manifest);
         let CallKind::Other { target_dir, has_plugin, has_own_vars } = call.kind else {
-            let reply = self.send(project, &call.arguments, json!({"kind": "parse"}))?;
+            let reply = self.send(caller, &call.arguments, json!({"kind": "parse"}))?;
             self.manifest = if holds_it(&reply) { Held::OfTheLastParse } else { Held::Nothing };
             return Ok(reply);
         };
-        if !has_own_vars && self.manifest != Held::of(project) {
+        if !has_own_vars && self.manifest != Held::of(caller) {
             // `target_dir` has the last parse, so dbt only reads that.
             let parse = ["parse", "--partial-parse", "--no-write-json"];
-            let arguments = project.dbt_arguments(&parse, &Vars::new(), target_dir);
-            let reply = self.send(project, &arguments, json!({"kind": "load"}))?;
-            self.manifest = if holds_it(&reply) { Held::of(project) } else { Held::Nothing };
+            let arguments = caller.dbt_arguments(&parse, &Vars::new(), target_dir);
+            let reply = self.send(caller, &arguments, json!({"kind": "load"}))?;
+            self.manifest = if holds_it(&reply) { Held::of(caller) } else { Held::Nothing };
             self.take_output()?;
         }
         let mut arguments = call.arguments.clone();
@@ -164,18 +164,18 @@ impl Process {
             "plugin_dir": target_dir.to_str().filter(|_| has_plugin),
             "takes_manifest": !has_own_vars,
         });
-        self.send(project, &arguments, details)
+        self.send(caller, &arguments, details)
     }
 
     fn send(
         &mut self,
-        project: &Project,
+        caller: &Caller,
         arguments: &[OsString],
         mut call: Json,
     ) -> Result<Option<Reply>> {
         let texts: Option<Vec<&str>> = arguments.iter().map(|it| it.to_str()).collect();
         let (Some(texts), Some(input)) = (texts, &mut self.child.stdin) else { return Ok(None) };
-        project.log.debug(&format!("running {texts:?} in the dbt that has started"));
+        caller.log.debug(&format!("running {texts:?} in the dbt that has started"));
         call["arguments"] = json!(texts);
         match writeln!(input, "{call}") {
             Ok(()) => self.wait_for_reply(),
@@ -199,8 +199,8 @@ impl Process {
         }
     }
 
-    fn outcome(&mut self, project: &Project, succeeded: bool) -> Result<DbtOutcome> {
-        Ok(project.outcome(&self.take_output()?, succeeded))
+    fn outcome(&mut self, caller: &Caller, succeeded: bool) -> Result<DbtOutcome> {
+        Ok(caller.outcome(&self.take_output()?, succeeded))
     }
 
     /// What has been printed since it was last taken.

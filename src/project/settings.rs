@@ -10,13 +10,9 @@ use minijinja::value::{Kwargs, Serde};
 use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value};
 use serde_json::{Value as Json, json};
 
-use super::dbt::Dbt;
 use super::yaml::{Map, Yaml};
-use super::{ProjectOptions, Target};
+use super::{Env, ProjectOptions, Target};
 use crate::error::{Error, Result};
-
-/// Environment variables, read once at the edge.
-pub type Env = BTreeMap<String, String>;
 
 const BY_DBT: &str = include_str!("settings.py");
 /// What every adapter's `target` shows as the profile has it.
@@ -150,7 +146,7 @@ impl Settings {
             "is_profile": is_profile,
             "target": target,
         });
-        let mut command = Command::new(Dbt::find(options).ok()?.core_python(&options.env).ok()?);
+        let mut command = Command::new(options.find_dbt().ok()?.core_python(&options.env).ok()?);
         command.args(["-c", BY_DBT]).current_dir(&options.cwd).envs(&options.env);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn().ok()?;

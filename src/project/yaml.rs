@@ -13,6 +13,8 @@ use serde_json::Value as Json;
 use crate::error::{Error, Result};
 
 pub type Map = IndexMap<String, Yaml>;
+/// Vars by name.
+pub type Vars = Map;
 
 #[derive(Debug, Clone, PartialEq, Default)]
 pub enum Yaml {

@@ -26,9 +26,6 @@ const RECURSIVE: [&[&str]; 6] = [
     &["render/python"],
 ];
 
-/// Cycles that are no recursion, and are yet to be broken. Add none.
-const TANGLED: [&[&str]; 2] = [&["project"], &["backfill/session"]];
-
 #[test]
 fn no_files_import_each_other() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
@@ -36,11 +33,10 @@ fn no_files_import_each_other() {
     let is_within = |group: &[&str], cycle: &BTreeSet<String>| {
         cycle.iter().all(|module| group.iter().any(|top| Path::new(module).starts_with(top)))
     };
-    let allowed = || RECURSIVE.iter().chain(&TANGLED);
     let mut others = cycles.clone();
-    others.retain(|cycle| !allowed().any(|group| is_within(group, cycle)));
+    others.retain(|cycle| !RECURSIVE.iter().any(|group| is_within(group, cycle)));
     assert!(others.is_empty(), "move what these share into a file below them: {others:#?}");
-    for group in allowed() {
+    for group in RECURSIVE {
         assert!(cycles.iter().any(|cycle| is_within(group, cycle)), "{group:?} has no cycle");
     }
 }

@@ -3,7 +3,6 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use backstitch::project::dbt::Dbt;
 use backstitch::project::{ProjectOptions, Yaml};
 
 use crate::support::Lab;
@@ -41,7 +40,7 @@ fn dbts_own_python_is_found_after_each_installer() {
             env: [("PATH".into(), path)].into(),
             ..ProjectOptions::default()
         };
-        let python = Dbt::find(&options).unwrap().adapter_python(&options.env).unwrap();
+        let python = options.find_dbt().unwrap().adapter_python(&options.env).unwrap();
         assert_eq!(python, home.join("bin/python"), "{installer}");
     }
 }

@@ -1,6 +1,7 @@
 //! A connection as a run uses it: interruptible, retrying transient errors, and fenced off once its run loses the table.
 
 mod batches;
+mod rehearsal;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -16,6 +17,7 @@ use crate::sql::{Relation, scan};
 use crate::sync::lock;
 use crate::warehouse::{
     Canceller, Column, Commit, Connection, Engine, Exclusion, Fault, Rows, SqlError, SqlResult,
+    batch,
 };
 
 pub(super) const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(30);
@@ -146,10 +148,14 @@ impl<'a> Session<'a> {
 
     /// A query whose answer is never remembered, as it is large or must be fresh.
     pub fn query_anew(&mut self, sql: &str) -> SqlResult<Rows> {
-        if self.only_notes(sql) {
+        if self.batches.only_notes(sql, self.answers.is_some()) {
             return Ok(Rows::default());
         }
-        self.answer_from_a_batch(sql).unwrap_or_else(|| self.send_query(sql))
+        if let Some(queries) = self.batches.take_with(sql) {
+            let answers = batch::answers(queries, |statement| self.send_query(statement))?;
+            self.batches.fetched.extend(answers);
+        }
+        self.batches.fetched.get(sql).cloned().unwrap_or_else(|| self.send_query(sql))
     }
 
     fn send_query(&mut self, sql: &str) -> SqlResult<Rows> {
@@ -413,7 +419,7 @@ impl Connection for Session<'_> {
         if let Some(rows) = lock(&answers).get(sql) {
             return Ok(rows.clone());
         }
-        if self.only_notes(sql) {
+        if self.batches.only_notes(sql, self.answers.is_some()) {
             return Ok(Rows::default());
         }
         let rows = self.query_anew(sql)?;

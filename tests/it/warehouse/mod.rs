@@ -19,7 +19,7 @@ use backstitch::error::Error;
 use backstitch::log::Log;
 use backstitch::project::dbt::Dbt;
 use backstitch::project::settings::Settings;
-use backstitch::project::{Manifest, Node, Project, ProjectOptions, Target};
+use backstitch::project::{Manifest, Node, Project, ProjectOptions};
 use backstitch::sql::Relation;
 use backstitch::warehouse::{
     Access, Connection, Engine, Exchange, Fault, Publication, SqlResult, Swap, TableConfig,
@@ -49,7 +49,7 @@ pub fn project(lab: &Lab, keys: &str) -> Project {
     let settings = Settings::new(&options.env, &Default::default());
     Project {
         resident: Default::default(),
-        target: Target::load(&file, &options, &settings).unwrap(),
+        target: backstitch::project::profile::read_target(&file, &options, &settings).unwrap(),
         file,
         packages: Vec::new(),
         cli_vars: Default::default(),
