@@ -5,9 +5,9 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value as Json;
-use similar::TextDiff;
 
 use super::side::ProjectVersion;
+use super::sql_diff::{diff, joined};
 use super::{Reason, nodes, sql_text};
 use crate::analysis::{Change as Impact, ChangedColumns, ColumnChange, compare_queries};
 use crate::project::{Node, Project, Vars, Yaml};
@@ -209,9 +209,11 @@ impl<'a> NodeComparer<'a> {
         let only_later_runs_differ = pairs()
             .last()
             .is_some_and(|(was, is)| sql_text::means_the_same(self.new.dialect(), was, is));
-        if let Some((was, is)) =
-            pairs().find(|(was, is)| !sql_text::means_the_same(self.new.dialect(), was, is))
-        {
+        let diffs: Vec<String> = pairs()
+            .filter(|(was, is)| !sql_text::means_the_same(self.new.dialect(), was, is))
+            .map(|(was, is)| diff(was, is))
+            .collect();
+        if !diffs.is_empty() {
             if SplitTemplate::new(self.new.dialect(), &old.raw_code)
                 == SplitTemplate::new(self.new.dialect(), &new.raw_code)
             {
@@ -225,7 +227,7 @@ impl<'a> NodeComparer<'a> {
                 is_real: true,
                 columns,
                 only_later_runs_differ,
-                diff: diff(was, is),
+                diff: joined(&diffs),
                 ..NodeDifference::default()
             });
         }
@@ -401,14 +403,4 @@ fn whole(renders: &[Rendered]) -> Vec<String> {
         None => one.sql.clone(),
     };
     renders.iter().map(whole).collect()
-}
-
-fn diff(was: &str, is: &str) -> String {
-    let [was, is] = [was, is].map(|sql| {
-        let lines = sql.lines().map(str::trim_end).filter(|line| !line.is_empty());
-        lines.flat_map(|line| [line, "\n"]).collect::<String>()
-    });
-    let mut config = TextDiff::configure();
-    let lines = config.timeout(std::time::Duration::from_secs(1)).diff_lines(&was, &is);
-    lines.unified_diff().context_radius(2).to_string()
 }

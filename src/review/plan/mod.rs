@@ -12,6 +12,7 @@ mod history;
 mod nodes;
 mod reopen;
 mod side;
+mod sql_diff;
 mod sql_text;
 mod stale;
 mod trace;

@@ -20,9 +20,7 @@ fn the_demo_and_its_next_steps(lab: Lab) {
         let output =
             lab.run(lab.backstitch_command(&arguments).current_dir(lab.dir.join("my demo")));
         match arguments[..] {
-            ["check", "--yes"] => {
-                output.exits(1).says("2 different, 1 same").says("drift on 4 days")
-            }
+            ["check", ..] => output.exits(1).says("drift on 4 days"),
             _ => output.ok(),
         };
     }

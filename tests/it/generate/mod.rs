@@ -57,6 +57,8 @@ fn with_oldest_dbt(lab: Option<Lab>) -> Option<Lab> {
 fn with_dbt_2() -> Option<Lab> {
     let mut lab = Lab::duckdb()?;
     lab.dbt = need("DBT_2")?.into();
+    // dbt 2 cannot read a file that a newer DuckDB has made.
+    lab.query_with_dbts_python();
     Some(lab)
 }
 

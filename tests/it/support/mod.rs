@@ -169,6 +169,10 @@ impl Lab {
         );
     }
 
+    pub fn query_with_dbts_python(&mut self) {
+        self.driver = Driver::new(&self.dbt, self.engine, &self.address, &self.database);
+    }
+
     /// Writes a file of the project. `$schema` stands for the target's schema.
     pub fn write(&self, path: &str, text: &str) {
         let path = self.dir.join(path);

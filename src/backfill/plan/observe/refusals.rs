@@ -184,5 +184,5 @@ pub fn require_swappable(
     }
     let error = Error::refused(format!("{} cannot be swapped for a new table", table.live))
         .note(obstacles.join("\n"));
-    Err(error.hint("fix that first, or use --in-place, which keeps the table itself").into())
+    Err(error.hint("fix that first; or, for a backfill that keeps the columns, use --in-place, which keeps the table itself").into())
 }
