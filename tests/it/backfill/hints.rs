@@ -106,7 +106,7 @@ fn printed_commands_work_from_anywhere(lab: Lab) {
          (901, timestamp '2024-01-20 01:00:00', 1, '1')",
     ]);
     let repair = "backfill facts --from 2024-01-20 --until 2024-01-21 --in-place";
-    say(repair).ok().says("which could then skip them: 2024-01-02");
+    say(repair).ok().says("misses no row: 2024-01-02");
     assert_rows(&lab, "fact_rows", FACTS);
 
     say("abort facts").ok();

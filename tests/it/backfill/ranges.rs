@@ -110,7 +110,7 @@ fn rows_that_a_range_would_lose(lab: Lab) {
     for (name, _) in marks {
         backfill(&lab, &format!("{name} {range} --in-place --restart"))
             .ok()
-            .says("skip them: the rows with no time, 2024-01-28");
+            .says("misses no row: the rows with no time, 2024-01-28");
         assert_rows(&lab, name, all);
     }
 }
