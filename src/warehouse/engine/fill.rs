@@ -159,10 +159,9 @@ pub trait Fill: Dialect {
         Ok(None)
     }
 
-    /// Among how many threads `query` can be shared at little extra cost, as each may scan all its input.
-    /// None if the engine spreads it over its cores by itself.
-    fn cheap_shares(&self, _: &mut dyn Connection, _query: &str) -> SqlResult<Option<usize>> {
-        Ok(None)
+    /// Whether the engine would run `query` on one core, so that threads could share its work.
+    fn keeps_to_one_core(&self, _: &mut dyn Connection, _query: &str) -> SqlResult<bool> {
+        Ok(false)
     }
 
     /// Where making a table costs less than an `insert`: gives `table`, which `create_empty` has made, the

@@ -70,9 +70,10 @@ impl<'a> Observer<'_, 'a> {
     }
 
     /// Threads help one query only if it is slow, gives few rows, and would leave cores idle.
+    /// That can triple the server's CPU, so `--threads` must ask for it.
     fn shares(&self, session: &mut Session, work: &mut Work) -> RunResult<usize> {
-        let has_threads =
-            self.context.threads > 1 && work.query.header_effect() == HeaderEffect::Settings;
+        let has_threads = self.context.options.threads.is_some_and(|threads| threads > 1)
+            && work.query.header_effect() == HeaderEffect::Settings;
         if !has_threads || !work.reads_much_for_few_rows() {
             return Ok(1);
         }
@@ -80,11 +81,8 @@ impl<'a> Observer<'_, 'a> {
         if !matches!(work.choice.cutter, Cutter::Time(_)) || work.choice.scans_each_time {
             return Ok(1);
         }
-        Ok(match session.engine.cheap_shares(session, &work.query.sql)? {
-            None => 1,
-            Some(_) if self.context.options.threads.is_some() => self.context.threads,
-            Some(cheap) => cheap.min(self.context.threads),
-        })
+        let is_serial = session.engine.keeps_to_one_core(session, &work.query.sql)?;
+        Ok(if is_serial { self.context.threads } else { 1 })
     }
 
     /// A table's first row shows where its window began only if each row comes from the input of its own time.

@@ -18,7 +18,6 @@ mod pins;
 mod privileges;
 mod publish;
 mod row_writes;
-mod shares;
 mod snapshots;
 mod snippets;
 mod table_metadata;
@@ -254,12 +253,9 @@ impl Fill for Postgres {
             .then(|| (gather, format!("select * from {table}"))))
     }
 
-    fn cheap_shares(
-        &self,
-        connection: &mut dyn Connection,
-        query: &str,
-    ) -> SqlResult<Option<usize>> {
-        shares::cheap(connection, query)
+    fn keeps_to_one_core(&self, connection: &mut dyn Connection, query: &str) -> SqlResult<bool> {
+        let plan = connection.query(&format!("explain {}", subquery(query)))?;
+        Ok(!plan.texts().any(|line| line[0].contains("Workers Planned")))
     }
 
     fn fill_empty(
