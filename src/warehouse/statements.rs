@@ -12,7 +12,7 @@ pub fn no_rows_of(query: &str) -> String {
     format!("select * from {} as model where false limit 0", subquery(query))
 }
 
-/// Of the schema of `beside`. It fails if the schema holds anything, where Snowflake's default would drop that too.
+/// Of the schema of `beside`. It fails if the schema holds anything, except on Snowflake, which drops that too.
 pub fn drop_empty_schema(dialect: &(impl Spelling + ?Sized), beside: &Relation) -> String {
     format!("drop schema if exists {} restrict", dialect.schema_sql(beside))
 }

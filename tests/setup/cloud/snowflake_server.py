@@ -130,6 +130,8 @@ def execute(cursor: Cursor, sql: str, *arguments: Any, **options: Any) -> Any:
         sql = without_time_travel(sql, lambda statement: lenient_execute(cursor, statement))
         # fakesnow has no `as_date`.
         sql = sql.replace("as_date(to_variant(", "try_to_date(to_varchar(")
+        # On Snowflake `restrict` guards only foreign keys, and fakesnow cannot read it.
+        sql = re.sub(r"^(drop schema .*) restrict$", r"\1", sql)
         if cancel := CANCEL.match(sql):
             snowflake_sessions.cancel(int(cancel[1]))
             return lenient_execute(cursor, snowflake_objects.NOTHING)
