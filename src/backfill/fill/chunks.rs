@@ -49,7 +49,7 @@ impl ChunkPlan {
             _ if !run.done().is_empty() || !(chunking.starts_whole() || is_one_chunk) => {
                 Attempt::Chunks
             }
-            _ if work.shares > 1 => Attempt::Shared,
+            _ if work.is_shared_by_threads => Attempt::Shared,
             _ => Attempt::Whole,
         };
         let needs_digests = work.moments == Moments::One || compares || run.done().is_empty();
@@ -90,9 +90,7 @@ impl ChunkPlan {
             {
                 Queue::new(left, Chunking::Whole)
             }
-            (Attempt::Shared, [part]) => {
-                self.chunking.shares_of(*part, work.shares.min(self.threads))
-            }
+            (Attempt::Shared, [part]) => self.chunking.shares_of(*part, self.threads),
             (Attempt::Halves, _) => {
                 let mut queue = Queue::new(left, self.chunking);
                 if let Some(part) = queue.take().filter(|part| !queue.halve(*part)) {

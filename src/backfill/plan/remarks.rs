@@ -28,7 +28,7 @@ pub fn of(work: &Work, run: &Run, options: &Options) -> Remarks {
     if model.form == Form::Days {
         notes.push(format!("{name} reads target_date, so each chunk is one day"));
     }
-    if work.shares > 1 {
+    if work.is_shared_by_threads {
         notes.push("The engine would keep that query to one core, so threads share its days, all reading from one snapshot".into());
     }
     let asked_period = options.period.and_then(super::Sizing::period);

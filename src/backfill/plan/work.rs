@@ -34,8 +34,8 @@ pub struct Work<'a> {
     pub reach: Option<ResolvedRange>,
     /// Set if all that it reads is so small that chunks would only add work.
     pub small_input_bytes: Option<u64>,
-    /// How many threads share the days of that one query, which the engine would keep to one core.
-    pub shares: usize,
+    /// The engine would keep that one query to one core, so the threads share its days.
+    pub is_shared_by_threads: bool,
     pub moments: Moments,
     /// Why it must be one query, whatever its size.
     pub one_query: Option<String>,

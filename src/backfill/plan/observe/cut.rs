@@ -51,9 +51,9 @@ impl<'a> Observer<'_, 'a> {
         let starts_whole =
             is_by_speed && (work.choice.scans_each_time || work.small_input_bytes.is_some());
         if goes_on.is_none_or(|run| run.shadow.digests.is_none()) {
-            work.shares = self.shares(session, work)?;
+            work.is_shared_by_threads = self.is_shared_by_threads(session, work)?;
         }
-        let shares_unknown_days = work.shares > 1 && work.live.counts.rows() == 0;
+        let shares_unknown_days = work.is_shared_by_threads && work.live.counts.rows() == 0;
         let is_worth_a_query =
             is_open && goes_on.is_none() && (!starts_whole || shares_unknown_days);
         let data =
@@ -71,18 +71,17 @@ impl<'a> Observer<'_, 'a> {
 
     /// Threads help one query only if it is slow, gives few rows, and would leave cores idle.
     /// That can triple the server's CPU, so `--threads` must ask for it.
-    fn shares(&self, session: &mut Session, work: &mut Work) -> RunResult<usize> {
+    fn is_shared_by_threads(&self, session: &mut Session, work: &mut Work) -> RunResult<bool> {
         let has_threads = self.context.options.threads.is_some_and(|threads| threads > 1)
             && work.query.header_effect() == HeaderEffect::Settings;
         if !has_threads || !work.reads_much_for_few_rows() {
-            return Ok(1);
+            return Ok(false);
         }
         self.choose(work, None)?;
         if !matches!(work.choice.cutter, Cutter::Time(_)) || work.choice.scans_each_time {
-            return Ok(1);
+            return Ok(false);
         }
-        let is_serial = session.engine.keeps_to_one_core(session, &work.query.sql)?;
-        Ok(if is_serial { self.context.threads } else { 1 })
+        Ok(session.engine.keeps_to_one_core(session, &work.query.sql)?)
     }
 
     /// A table's first row shows where its window began only if each row comes from the input of its own time.

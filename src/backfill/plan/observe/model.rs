@@ -76,7 +76,7 @@ impl<'a> Observer<'_, 'a> {
             today: (env.today)(&model.zone),
             follows_the_clock: false,
             small_input_bytes: None,
-            shares: 1,
+            is_shared_by_threads: false,
             moments: Moments::One,
             one_query: None,
             joining: None,
